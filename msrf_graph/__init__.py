@@ -1,0 +1,43 @@
+"""Discrete random fields: declare a networkx graph, and swap the inference backend with one word.
+
+p(x) is proportional to exp(-E(x)), where E is a sum of costs in nats and `inf` forbids a configuration.
+"""
+
+from msrf_graph.answers import Assignment, Joint, LogPartition, Marginals, Samples
+from msrf_graph.backends.auto import Auto
+from msrf_graph.backends.base import Backend, Iterative, Run, Solution
+from msrf_graph.backends.enumeration import Enumerate
+from msrf_graph.backends.gibbs import Gibbs
+from msrf_graph.backends.junction_tree import JunctionTree
+from msrf_graph.backends.loopy_bp import LoopyBP
+from msrf_graph.backends.pgmpy_oracle import Pgmpy
+from msrf_graph.backends.relaxation import Relaxation
+from msrf_graph.comparison import Comparison, compare
+from msrf_graph.demo import Demo
+from msrf_graph.drawing import draw
+from msrf_graph.errors import (
+    ConvergenceWarning,
+    Error,
+    FormatError,
+    ImpossibleEvidence,
+    ModelError,
+    NoSolutionFound,
+    PluginWarning,
+    TooLarge,
+    Unsupported,
+)
+from msrf_graph.factors import Function, Grid, Potts, Table, TruncatedLinear, TruncatedQuadratic
+from msrf_graph.formats import read, read_evidence, write
+from msrf_graph.formats.conversion import from_pgmpy, to_pgmpy
+from msrf_graph.model.builder import Builder
+from msrf_graph.model.compiler import compile
+from msrf_graph.model.evidence import Likelihood
+from msrf_graph.model.factor import Factor, frozen_array
+from msrf_graph.model.field import Field
+from msrf_graph.model.graph import add_factor, submodel, variables
+from msrf_graph.planning import Plan, plan
+from msrf_graph.queries import energy, joint, log_partition, marginals, most_probable, sample, steps
+
+__version__ = "0.1.0"
+
+__all__ = ['Assignment', 'Auto', 'Backend', 'Builder', 'Comparison', 'ConvergenceWarning', 'Demo', 'Enumerate', 'Error', 'Factor', 'Field', 'FormatError', 'Function', 'Gibbs', 'Grid', 'ImpossibleEvidence', 'Iterative', 'Joint', 'JunctionTree', 'Likelihood', 'LogPartition', 'LoopyBP', 'Marginals', 'ModelError', 'NoSolutionFound', 'Pgmpy', 'Plan', 'PluginWarning', 'Potts', 'Relaxation', 'Run', 'Samples', 'Solution', 'Table', 'TooLarge', 'TruncatedLinear', 'TruncatedQuadratic', 'Unsupported', 'add_factor', 'compare', 'compile', 'draw', 'energy', 'from_pgmpy', 'frozen_array', 'joint', 'log_partition', 'marginals', 'most_probable', 'plan', 'read', 'read_evidence', 'sample', 'steps', 'submodel', 'to_pgmpy', 'variables', 'write']

@@ -1,0 +1,149 @@
+"""What the queries return: a backend's flat arrays, keyed by node, with how far to trust them."""
+
+import itertools
+from collections.abc import Hashable, Iterator, Mapping
+from typing import Any, Self
+
+import numpy as np
+
+from msrf_graph.backends.base import Solution
+from msrf_graph.model.field import Field
+from msrf_graph.model.nodes import Node
+from msrf_graph.text import Rows, Tabular
+
+_ROWS_SHOWN, _STATES_SHOWN = 20, 8
+
+
+class Provenance:
+    """How an answer was reached."""
+
+    backend: str
+    """The backend that did the work; never "auto"."""
+    exact: bool
+    converged: bool
+    trace: np.ndarray
+    """The progress of an iterative backend, to plot. Each backend says what it holds."""
+
+    def _record(self, solution: Solution) -> Self:
+        self.backend, self.exact, self.converged = solution.backend, bool(solution.exact), bool(solution.converged)
+        self.trace = np.array(solution.trace, float)
+        return self
+
+    @property
+    def status(self) -> str:
+        """Such as "loopy-bp, approximate, not converged"."""
+        quality = "exact" if self.exact else "approximate" if self.converged else "approximate, not converged"
+        return f"{self.backend}, {quality}"
+
+
+class Answer(Tabular, Provenance, Mapping[Any, Any]):
+    """A read-only mapping from node to its part of the answer."""
+
+    def __init__(self, field: Field, solution: Solution) -> None:
+        self._nodes, self._values = field.nodes, solution.values
+        self._record(solution)
+
+    def __iter__(self) -> Iterator[Hashable]:
+        return iter(self._nodes)
+
+    def __len__(self) -> int:
+        return len(self._nodes)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._nodes
+
+    def _rows(self, heading: str) -> Rows:
+        shown = itertools.islice(self._nodes.values(), _ROWS_SHOWN)
+        rows = [[str(n.name), f"array {self[n.name].shape}" if n.shape else self._cell(n)] for n in shown]
+        more = [["...", f"{len(self) - _ROWS_SHOWN:,} more nodes"]] if len(self) > _ROWS_SHOWN else []
+        return [["node", heading], *rows, *more]
+
+    def _cell(self, node: Node) -> str:
+        return str(self[node.name])
+
+
+class Marginals(Answer):
+    """Node -> probabilities, with the states on the last axis."""
+
+    def __init__(self, field: Field, solution: Solution) -> None:
+        super().__init__(field, solution)
+        self.log_z = solution.log_z
+        """ln Z, or None if the backend does not know it."""
+        self.r_hat = solution.r_hat
+        """From Gibbs sampling: the largest split R-hat."""
+
+    def __getitem__(self, name: Hashable) -> np.ndarray:
+        return self._nodes[name].per_state(self._values)
+
+    def _cell(self, node: Node) -> str:
+        cells = [f"{node.label(state)}: {p:.4f}" for state, p in enumerate(self[node.name][:_STATES_SHOWN])]
+        return "  ".join(cells + ["..."] * (node.states > _STATES_SHOWN))
+
+    def _table(self) -> tuple[str, Rows]:
+        log_z = "" if self.log_z is None else f", ln Z = {self.log_z:.6g}"
+        return f"Marginals ({self.status}){log_z}", self._rows("probabilities")
+
+
+class Assignment(Answer):
+    """Node -> state label, or an array of state indices for an array node."""
+
+    def __init__(self, field: Field, solution: Solution) -> None:
+        super().__init__(field, solution)
+        self.energy = field.energy(solution.values)
+        """With the evidence: a likelihood adds -ln(weight)."""
+        self.lower_bound = self.energy if solution.exact else solution.lower_bound
+        """No assignment has less energy. None if the backend knows no bound."""
+
+    def __getitem__(self, name: Hashable) -> Any:
+        node = self._nodes[name]
+        return node.per_variable(self._values) if node.shape else node.label(self._values[node.first])
+
+    def _table(self) -> tuple[str, Rows]:
+        return f"Most probable ({self.status}), energy = {self.energy:.6g}", self._rows("state")
+
+
+class Samples(Answer):
+    """Node -> array of state labels, with the draws on the first axis."""
+
+    def __init__(self, field: Field, solution: Solution) -> None:
+        super().__init__(field, solution)
+        self.r_hat = solution.r_hat
+
+    def __getitem__(self, name: Hashable) -> np.ndarray:
+        node = self._nodes[name]
+        states = node.per_variable(self._values)
+        if node.labels is None:
+            return states
+        kinds = set(map(type, node.labels))
+        uniform = len(kinds) == 1 and kinds <= {str, int, float, bool}  # else numpy would convert or unpack them
+        return (np.array(node.labels) if uniform else np.fromiter(node.labels, object))[states]
+
+    def _cell(self, node: Node) -> str:
+        labels = [str(node.label(state)) for state in self._values[:_STATES_SHOWN, node.first]]
+        return "  ".join(labels + ["..."] * (len(self._values) > _STATES_SHOWN))
+
+    def _table(self) -> tuple[str, Rows]:
+        return f"{len(self._values):,} samples ({self.status})", self._rows("draws")
+
+
+class LogPartition(float, Provenance):
+    """ln Z: a float that also carries `.exact`, `.converged`, `.backend` and `.trace`."""
+
+    def __repr__(self) -> str:
+        return float.__repr__(self) + ("" if self.exact else f" ({self.status})")
+
+    def __str__(self) -> str:
+        return float.__repr__(self)
+
+
+class Joint(np.ndarray, Provenance):
+    """The joint marginal of several nodes: an array that also carries `.exact`, `.converged`, `.backend`."""
+
+    def __array_finalize__(self, source: Any) -> None:
+        self.__dict__.update(getattr(source, "__dict__", {}))
+
+    def __array_wrap__(self, array: np.ndarray, context: Any = None, return_scalar: bool = False) -> Any:
+        return array[()] if return_scalar else array.view(np.ndarray)  # arithmetic gives plain numbers
+
+    def __repr__(self) -> str:
+        return f"Joint ({self.status})\n{np.asarray(self)}"

@@ -1,0 +1,1 @@
+"""Inference. Each backend answers some of the four queries on a `Field`, and names no factor class."""

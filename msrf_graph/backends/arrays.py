@@ -1,0 +1,107 @@
+"""Small operations on per-state arrays (laid out like `Field.unary`) that several backends need."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from msrf_graph.errors import ImpossibleEvidence
+from msrf_graph.kernels import exp, inline, kernel
+from msrf_graph.model.field import Cliques, Field
+
+
+class Incidence(NamedTuple):
+    """Variable v is in cliques[starts[v]:starts[v + 1]], and moves through their tables by `strides`."""
+
+    starts: np.ndarray
+    cliques: np.ndarray
+    strides: np.ndarray
+
+
+def incidence(field: Field) -> Incidence:
+    """For each variable, the tabulated cliques that it is in."""
+    return field.cached("incidence", None, lambda: Incidence(*_incidence(field.cliques)))
+
+
+@kernel
+def _incidence(cliques: Cliques) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    ends = np.zeros(len(cliques.cardinalities) + 2, np.int64)
+    members, strides = np.empty(len(cliques.variables), np.uint32), np.empty(len(cliques.variables), np.uint32)
+    for filling in range(2):  # a counting sort
+        for clique in range(len(cliques.kinds)):
+            if cliques.tables[cliques.kinds[clique]] < 0:
+                continue
+            stride = 1
+            for at in range(cliques.starts[clique + 1] - 1, cliques.starts[clique] - 1, -1):
+                variable = cliques.variables[at]
+                if filling:
+                    members[ends[variable + 1]], strides[ends[variable + 1]] = clique, stride
+                ends[variable + 2 - filling] += 1
+                stride *= cliques.cardinalities[variable]
+        if not filling:
+            for variable in range(1, len(ends)):
+                ends[variable] += ends[variable - 1]
+    return ends[:-1], members, strides
+
+
+@kernel
+def cheapest(offsets: np.ndarray, costs: np.ndarray) -> np.ndarray:
+    """Each variable's first state of least cost."""
+    states = np.zeros(len(offsets) - 1, np.int32)
+    for variable in range(len(states)):
+        for state in range(1, offsets[variable + 1] - offsets[variable]):
+            if costs[offsets[variable] + state] < costs[offsets[variable] + states[variable]]:
+                states[variable] = state
+    return states
+
+
+def lowest(field: Field, costs: np.ndarray) -> np.ndarray:
+    """Each variable's least cost."""
+    return costs[field.offsets[:-1] + cheapest(field.offsets, costs)]
+
+
+def distributions(field: Field, costs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """exp(-costs) normalised for each variable, and the log of each normaliser."""
+    low = lowest(field, costs)
+    if low.max(initial=0) == np.inf:
+        raise ImpossibleEvidence
+    weights = np.exp(low.repeat(field.cardinalities) - costs)
+    totals = np.add.reduceat(weights, field.offsets[:-1])
+    return weights / totals.repeat(field.cardinalities), np.log(totals) - low
+
+
+@inline
+def to_weights(costs: np.ndarray, count: int, scale: float) -> float:
+    """Turn costs[:count] into exp(-scale * cost), the largest being 1, and return their sum."""
+    low, weight = np.inf, 0.0
+    for i in range(count):
+        low = min(low, costs[i])
+    for i in range(count):
+        costs[i] = exp(scale * (low - costs[i]))
+    for i in range(count):
+        weight += costs[i]
+    return weight
+
+
+@inline
+def pick(weights: np.ndarray, count: int, target: float) -> int:
+    """The index at which the running sum of weights passes `target`. Never one of weight 0."""
+    chosen = 0
+    for i in range(count):
+        if weights[i] > 0 and target >= 0:
+            chosen = i
+        target -= weights[i]
+    return chosen
+
+
+@inline
+def first_least(costs: np.ndarray, count: int, preferred: int) -> int:
+    """The index of the least of costs[:count], or `preferred` if it ties with that."""
+    for i in range(count):
+        if costs[i] < costs[preferred]:
+            preferred = i
+    return preferred
+
+
+def stream(rng: np.random.Generator) -> int:
+    """A random starting position for `kernels.uniform`."""
+    return int(rng.integers(1 << 62))

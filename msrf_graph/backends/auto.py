@@ -1,0 +1,73 @@
+"""The default backend: exact where that is affordable, and otherwise an approximation that says so."""
+
+from typing import ClassVar
+
+import attrs
+import numpy as np
+
+from msrf_graph.backends.base import Backend, Solution, setting
+from msrf_graph.backends.gibbs import Gibbs
+from msrf_graph.backends.junction_tree import MAX_MEMORY, JunctionTree
+from msrf_graph.backends.junction_tree.tree import estimate
+from msrf_graph.backends.loopy_bp import LoopyBP
+from msrf_graph.errors import NoSolutionFound, TooLarge
+from msrf_graph.model.field import Field
+
+# What to try, in order, when exact inference is out of reach.
+_APPROXIMATIONS: dict[str, tuple[Backend, ...]] = {
+    "marginals": (LoopyBP(), Gibbs()),
+    "most_probable": (LoopyBP(iterations=200), Gibbs(sweeps=500, burn_in=0, chains=2)),
+    "sample": (Gibbs(),),
+    "log_partition": (LoopyBP(),),
+}
+
+
+@attrs.frozen
+class Auto(Backend):
+    """The junction tree if it needs at most `max_memory` bytes and `max_work` table entries.
+
+    Otherwise: marginals by loopy BP, or by Gibbs sampling if BP does not converge and Gibbs mixes; the
+    better MAP of max-product and annealing; samples by Gibbs; and the Bethe log Z.
+    Work is counted, not timed, so the choice is the same on every machine.
+    """
+
+    name: ClassVar[str] = "auto"
+
+    max_memory: float = setting(MAX_MEMORY, 0.0)
+    max_work: float = setting(2e10, 0.0)
+
+    def candidates(self, field: Field, query: str) -> tuple[Backend, ...]:
+        """The backends that it would try for a query, in order."""
+        cost = estimate(field)
+        if cost.complete and cost.memory <= self.max_memory and cost.work <= self.max_work:
+            return (JunctionTree(self.max_memory),)
+        return _APPROXIMATIONS[query]
+
+    def _solve(self, field: Field, query: str, *arguments: object) -> Solution:
+        solutions: list[Solution] = []
+        failures: list[Exception] = []
+        for backend in self.candidates(field, query):
+            try:
+                solutions.append(attrs.evolve(getattr(backend, query)(field, *arguments), backend=backend.name))
+            except (TooLarge, NoSolutionFound) as error:
+                failures.append(error)
+                continue
+            if solutions[-1].exact or (solutions[-1].converged and query != "most_probable"):
+                return solutions[-1]
+        if not solutions:
+            raise failures[0]
+        if query == "most_probable":
+            return min(solutions, key=lambda solution: (field.energy(solution.values), not solution.converged))
+        return solutions[0]
+
+    def marginals(self, field: Field, rng: np.random.Generator) -> Solution:
+        return self._solve(field, "marginals", rng)
+
+    def most_probable(self, field: Field, rng: np.random.Generator) -> Solution:
+        return self._solve(field, "most_probable", rng)
+
+    def sample(self, field: Field, n: int, rng: np.random.Generator) -> Solution:
+        return self._solve(field, "sample", n, rng)
+
+    def log_partition(self, field: Field, rng: np.random.Generator) -> Solution:
+        return self._solve(field, "log_partition", rng)

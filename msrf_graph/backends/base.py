@@ -1,0 +1,129 @@
+"""The interface of a backend."""
+
+import math
+import numbers
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar
+
+import attrs
+import numpy as np
+
+from msrf_graph import registry
+from msrf_graph.errors import ModelError, Unsupported
+from msrf_graph.model.field import Field
+
+QUERIES = ("marginals", "most_probable", "sample", "log_partition")
+
+
+@attrs.frozen(eq=False)
+class Solution:
+    """What a backend returns. The queries key it by node.
+
+    `values` holds flat marginals laid out like `Field.unary`, or state indices (V,) for
+    `most_probable`, or draws (n, V). `log_partition` needs only `log_z`.
+    """
+
+    values: np.ndarray = attrs.field(factory=lambda: np.empty(0))
+    exact: bool = False
+    converged: bool = True
+    log_z: float | None = None
+    lower_bound: float | None = None
+    r_hat: float | None = None
+    trace: Sequence[float] = ()
+    advice: str = ""  # for the warning, if it did not converge
+    backend: str = ""  # set by a backend that hands the work to another
+
+
+class Backend:
+    """An inference method. Subclass it and override the queries that it can answer.
+
+    The field that it gets has the evidence in its unary costs.
+    """
+
+    __slots__ = ()
+
+    name: ClassVar[str] = ""
+
+    def marginals(self, field: Field, rng: np.random.Generator) -> Solution:
+        raise NotImplementedError
+
+    def most_probable(self, field: Field, rng: np.random.Generator) -> Solution:
+        raise NotImplementedError
+
+    def sample(self, field: Field, n: int, rng: np.random.Generator) -> Solution:
+        raise NotImplementedError
+
+    def log_partition(self, field: Field, rng: np.random.Generator) -> Solution:
+        raise NotImplementedError
+
+    @classmethod
+    def answers(cls, query: str) -> bool:
+        """Whether the backend overrides this query."""
+        return getattr(cls, query) is not getattr(Backend, query)
+
+
+class Run:
+    """An iterative method in progress."""
+
+    done: bool = False
+
+    def step(self) -> None:
+        """One iteration."""
+        raise NotImplementedError
+
+    def solution(self) -> Solution:
+        """The answer so far."""
+        raise NotImplementedError
+
+    def finish(self) -> Solution:
+        while not self.done:
+            self.step()
+        return self.solution()
+
+
+class Iterative(Backend):
+    """A backend that `mg.steps` can run one iteration at a time. Subclasses write `start`."""
+
+    __slots__ = ()
+
+    def start(self, field: Field, query: str, rng: np.random.Generator) -> Run:
+        """A run of "marginals" or "most_probable", before its first iteration."""
+        raise NotImplementedError
+
+    def marginals(self, field: Field, rng: np.random.Generator) -> Solution:
+        return self.start(field, "marginals", rng).finish()
+
+    def most_probable(self, field: Field, rng: np.random.Generator) -> Solution:
+        return self.start(field, "most_probable", rng).finish()
+
+
+def resolve(backend: str | Backend) -> tuple[str, Backend]:
+    """The name and the object of a backend that is given as either."""
+    if isinstance(backend, Backend):
+        return backend.name or type(backend).__name__, backend
+    if not isinstance(backend, str):
+        raise Unsupported(f"a backend is a name, or an object such as mg.Gibbs(), not {backend!r}")
+    found = registry.load("backends", backend)
+    if not (isinstance(found, type) and issubclass(found, Backend)):
+        raise Unsupported(f"plugin {backend!r} is not a subclass of mg.Backend")
+    return backend, found()
+
+
+def installed(query: str) -> list[str]:
+    """The names of the backends that answer a query."""
+    return [name for name, found in registry.load_all("backends", Backend).items() if found.answers(query)]
+
+
+def setting(default: Any, low: float, below: float = math.inf) -> Any:
+    """A numeric setting in [low, below). It must be a whole number if `low` is an int."""
+    kind, word = (numbers.Integral, "a whole number") if isinstance(low, int) else (numbers.Real, "a number")
+
+    def check(backend: Backend, attribute: Any, value: Any) -> None:
+        if value is None and default is None:
+            return
+        if not isinstance(value, kind) or not (low <= float(value) and (float(value) < below or below == math.inf)):
+            limit = f"at least {low:g}" + (f" and below {below:g}" if below < math.inf else "")
+            raise ModelError(f"{type(backend).__name__}'s {attribute.name} must be {word} {limit}, not {value!r}")
+
+    validator: Callable[..., None] = check
+    return attrs.field(default=default, validator=validator)

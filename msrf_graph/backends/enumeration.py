@@ -1,0 +1,98 @@
+"""The naive oracle: the energy of every configuration, straight from each factor's `cost`."""
+
+from typing import ClassVar
+
+import attrs
+import numpy as np
+
+from msrf_graph.backends.base import Backend, Solution
+from msrf_graph.errors import ImpossibleEvidence, TooLarge
+from msrf_graph.model.factor import Factor, evaluate
+from msrf_graph.model.field import Field
+
+MAX_CONFIGURATIONS = 1 << 26
+_CHUNK = 1 << 20  # configurations in one call of a factor's `cost`, roughly
+
+
+@attrs.frozen
+class Enumerate(Backend):
+    """All four queries, exactly, for up to 2^26 configurations that agree with the evidence."""
+
+    name: ClassVar[str] = "enumerate"
+
+    def log_partition(self, field: Field, rng: np.random.Generator) -> Solution:
+        return Solution(exact=True, log_z=_Joint(field).normalise())
+
+    def marginals(self, field: Field, rng: np.random.Generator) -> Solution:
+        joint = _Joint(field)
+        log_z, marginals = joint.normalise(), [np.empty(0)]
+        for states, count in zip(joint.states, field.cardinalities):
+            others = tuple(axis for axis, size in enumerate(states.shape) if size == 1)
+            marginals.append(np.bincount(states.ravel(), joint.table.sum(axis=others).ravel(), count))
+        return Solution(np.concatenate(marginals), exact=True, log_z=log_z)
+
+    def most_probable(self, field: Field, rng: np.random.Generator) -> Solution:
+        joint = _Joint(field)
+        return Solution(joint.at(np.array([joint.table.argmin()]))[0], exact=True)
+
+    def sample(self, field: Field, n: int, rng: np.random.Generator) -> Solution:
+        joint = _Joint(field)
+        joint.normalise()
+        return Solution(joint.at(rng.choice(joint.table.size, n, p=joint.table.ravel())), exact=True)
+
+
+class _Joint:
+    """A table of energies with an axis for each variable that has a choice, and one spare in front.
+
+    `states[v]` broadcasts against it, and gives the state of variable v in each entry.
+    """
+
+    def __init__(self, field: Field) -> None:
+        bits = np.log2(field.allowed()[: field.declared]).sum()
+        if bits > np.log2(MAX_CONFIGURATIONS) + 1e-9:
+            raise TooLarge(
+                f"enumeration would visit 2^{bits:.1f} configurations, and its limit is 2^26; use 'junction-tree'"
+            )
+        costs = np.split(field.unary, field.offsets[1:])[:-1]
+        allowed = [np.flatnonzero(cost < np.inf) for cost in costs[: field.declared]]
+        choices = [variable for variable, states in enumerate(allowed) if len(states) > 1]
+        self.states = [
+            states.reshape(1, *(-1 if other == variable else 1 for other in choices))
+            for variable, states in enumerate(allowed)
+        ]
+        for derivation in field.derivations:
+            self.states += [derivation.function(self._stack(row)).astype(int) for row in derivation.inputs]
+        self.table = np.full((1, *(len(allowed[variable]) for variable in choices)), field.constant)
+        terms = [cost[states] for cost, states in zip(costs, self.states)]
+        self.table += sum(sorted(terms, key=np.size))
+        for family in field.families():
+            for scope, weight in zip(family.variables, family.weights):
+                self.table += weight * self._cost(family.factor, [self.states[variable] for variable in scope])
+        if self.table.min() == np.inf:
+            raise ImpossibleEvidence
+
+    def _stack(self, scope: np.ndarray) -> np.ndarray:
+        return np.stack(np.broadcast_arrays(*(self.states[variable] for variable in scope)), axis=-1)
+
+    @staticmethod
+    def _cost(factor: Factor, states: list[np.ndarray]) -> np.ndarray:
+        shape = np.broadcast_shapes(*{array.shape for array in states})
+        costs = np.empty(shape)
+        for start in range(0, costs.size, _CHUNK):
+            rows = [np.broadcast_to(array, shape).flat[start : start + _CHUNK] for array in states]
+            costs.ravel()[start : start + _CHUNK] = evaluate(factor, np.stack(rows, axis=-1))
+        return costs
+
+    def normalise(self) -> float:
+        """Turn the energies into probabilities, and return ln Z."""
+        low = self.table.min()
+        np.exp(np.subtract(low, self.table, out=self.table), out=self.table)
+        weight = self.table.sum()
+        self.table /= weight
+        return float(np.log(weight) - low)
+
+    def at(self, entries: np.ndarray) -> np.ndarray:
+        """The states (n, V) at these flat entries."""
+        index = np.unravel_index(entries, self.table.shape)
+        columns = [np.broadcast_to(states, self.table.shape)[index] for states in self.states]
+        return np.array(columns, np.int32).reshape(len(columns), len(entries)).T

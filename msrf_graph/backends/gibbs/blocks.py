@@ -1,0 +1,65 @@
+"""Which variables Gibbs sampling redraws together.
+
+Single variables cannot cross a hard constraint such as a = b. A group that constraints connect is one
+block if it is small, and then they cannot confine a chain. In a larger group each constraint is a block.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from msrf_graph.backends.feasibility import constraints
+from msrf_graph.model.field import Field
+
+MAX_BLOCK = 1024  # configurations
+_BUDGET_FLOOR, _BUDGET_EACH = 4096, 16  # configurations tried in a sweep: at least, and for each variable
+
+
+class Blocks(NamedTuple):
+    starts: np.ndarray  # block b is variables[starts[b]:starts[b + 1]]
+    variables: np.ndarray
+    confined: np.ndarray  # (V,) under constraints that no block covers whole
+
+
+def find_blocks(field: Field) -> Blocks:
+    cliques, count, hard = field.cliques, len(field.cardinalities), constraints(field)
+    untabulated = cliques.tables[cliques.kinds] < 0 if field.untabulated() else np.zeros(len(hard), bool)
+    if not hard.any() and not untabulated.any():
+        return Blocks(np.zeros(1, np.int64), np.empty(0, np.int32), np.zeros(count, bool))
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    owner = np.arange(len(hard)).repeat(np.diff(cliques.starts))
+    allowed = field.allowed()
+    binding = hard.copy()
+    if (cliques.variables[hard[owner]] >= field.declared).any():  # a constraint reaches through definitions
+        binding = field.ranges().hard
+    tied = binding[owner] & (allowed[cliques.variables] > 1)
+    members, owners = cliques.variables[tied], owner[tied]
+    links = coo_array((np.ones(len(members)), (members, count + owners)), shape=(count + len(hard),) * 2)
+    group = connected_components(links, directed=False)[1][:count]
+
+    movable = (allowed > 1) & (np.arange(count) < field.declared)
+    movable[cliques.variables[untabulated[owner]]] = False  # their costs come from Python, one at a time
+    bound = np.zeros(count, bool)
+    bound[members] = True
+    bits = np.log2(allowed) * movable
+    small = bound & movable & (np.bincount(group, bits)[group] <= np.log2(MAX_BLOCK) + 1e-9)
+    rest = movable[members] & ~small[members]
+    # Candidate blocks are numbered: groups first, then constraints.
+    variables = np.concatenate([np.flatnonzero(small), members[rest]]).astype(np.int32)
+    label = np.concatenate([group[small], count + len(hard) + owners[rest]])
+    labels, label, sizes = np.unique(label, return_inverse=True, return_counts=True)
+    tries = np.where(sizes > 1, np.exp2(np.minimum(np.bincount(label, bits[variables], len(labels)), 60)), 0)
+    by_size = np.argsort(tries, kind="stable")
+    taken = np.empty(len(labels), bool)
+    taken[by_size] = np.cumsum(tries[by_size]) <= max(_BUDGET_FLOOR, _BUDGET_EACH * count)
+    taken &= tries <= MAX_BLOCK + 0.5
+
+    confined = bound & (np.arange(count) < field.declared)
+    confined[variables[taken[label] & small[variables]]] = False
+    confined |= bound & np.isin(group, group[confined])
+    taken &= sizes > 1
+    chosen = np.flatnonzero(taken[label])
+    chosen = chosen[np.argsort(label[chosen], kind="stable")]
+    return Blocks(np.append(0, np.cumsum(sizes[taken])), variables[chosen], confined)

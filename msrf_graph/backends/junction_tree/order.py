@@ -1,0 +1,60 @@
+"""The search for a good elimination order.
+
+Greedy rules are tried in turn, later ones with noise, for as long as the search costs a small part of
+the best order's work. Effort is counted, never timed, so the order is the same on every machine.
+"""
+
+import itertools
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from msrf_graph.backends.junction_tree.greedy import breadth_first, eliminate, interaction_graph
+from msrf_graph.model.field import Cliques
+
+_SEARCH_SHARE = 0.1  # of the best order's work; a unit of effort takes about as long as a unit of work
+_MOST_EFFORT = 2e8
+_HUGE_GRAPH, _HOPELESS = 50_000, 2.0**40  # a huge graph is not followed to the end only to report a size
+
+
+class Order(NamedTuple):
+    """Bucket b eliminates variables[b], with separator separators[starts[b]:starts[b + 1]]."""
+
+    variables: np.ndarray
+    starts: np.ndarray
+    separators: np.ndarray
+    work: float  # configurations, summed over buckets
+    complete: bool  # False: it was given up, and `work` is what it had come to
+
+
+def search(cliques: Cliques, free: np.ndarray) -> Order:
+    """The order of the `free` variables with the least work that was found."""
+    graph = interaction_graph(cliques, free)
+    limit = _HOPELESS if len(free) > _HUGE_GRAPH else math.inf
+    best, spent = None, 0.0
+    for rule in _rules(cliques.cardinalities, graph):
+        *found, effort = eliminate(cliques.cardinalities, free, *graph, *rule, limit)
+        order = Order(*found)
+        if best is None or (order.complete and order.work < limit):
+            best = order
+        if best.complete:
+            limit = best.work
+        spent += effort + 10_000
+        if spent + effort > min(_SEARCH_SHARE * best.work, _MOST_EFFORT):
+            return best
+    raise AssertionError("the rules never run out")
+
+
+def _rules(cardinalities: np.ndarray, graph: tuple[np.ndarray, np.ndarray]) -> Iterator[tuple]:
+    """The arguments `weights`, `scale` and `rank` of `eliminate`."""
+    ones, zeros = np.ones(len(cardinalities)), np.zeros(len(cardinalities))
+    yield ones, ones, zeros  # min-fill
+    yield zeros, zeros, breadth_first(*graph)  # a sweep from one end, which suits grids
+    sizes = cardinalities.astype(float)
+    yield sizes, ones, zeros  # weighted min-fill
+    yield zeros, ones, zeros  # smallest bucket
+    rng = np.random.default_rng(0)
+    for weights, noise in itertools.cycle(itertools.product((ones, sizes, np.log2(sizes + 1)), (0.1, 0.6))):
+        yield weights, 1 + noise * rng.random(len(ones)), zeros

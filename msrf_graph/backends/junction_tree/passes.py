@@ -1,0 +1,106 @@
+"""Runs the passes: small buckets in batches, large ones on threads, and offered ones by their factor."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from msrf_graph.backends.arrays import cheapest, stream
+from msrf_graph.backends.junction_tree import kernels
+from msrf_graph.backends.junction_tree.offered import OfferedBucket
+from msrf_graph.backends.junction_tree.tree import Tree, untabulated_cliques
+from msrf_graph.errors import ImpossibleEvidence
+from msrf_graph.kernels import in_parallel, loop
+from msrf_graph.model.field import Cliques, Field, entry_of
+
+_LARGE = 1 << 16  # configurations from which a bucket repays handing work to threads
+_MOST_PARTS = 4
+
+
+class Passes:
+    """The messages of one query on one tree."""
+
+    def __init__(self, field: Field, tree: Tree, minimise: bool) -> None:
+        self.field, self.tree, self.minimise = field, tree, minimise
+        fixed = cheapest(field.offsets, field.unary)
+        self.state = kernels.State(field.unary, fixed, np.empty(tree.messages[-1]), np.zeros(len(tree.variables)))
+        self.arguments = field.cliques, tree, self.state
+        self.cost = field.constant + _fixed_cost(*self.arguments)
+        """After `collect`: -ln Z, or the least energy."""
+        self.offered: dict[int, OfferedBucket] = {}
+        if field.untabulated():
+            for clique, bucket in zip(*untabulated_cliques(field, tree)):
+                self.offered[int(bucket)] = OfferedBucket(field, tree, self.state, int(bucket), int(clique))
+
+    def _batches(self) -> Iterator[tuple[int, int, int]]:
+        """(first, last, parts): buckets for one kernel call, or one bucket in several parts."""
+        tree, cardinalities, first = self.tree, self.field.cardinalities, 0
+        work = (tree.messages[1:] - tree.messages[:-1]) * cardinalities[tree.variables]
+        for bucket in sorted({*np.flatnonzero(work >= _LARGE).tolist(), *self.offered}):
+            if first < bucket:
+                yield first, bucket, 1
+            separator = tree.separators[tree.starts[bucket] : tree.starts[bucket + 1]]
+            yield bucket, bucket + 1, min(int(cardinalities[separator[0]]), _MOST_PARTS) if len(separator) else 1
+            first = bucket + 1
+        if first < len(work):
+            yield first, len(work), 1
+
+    def collect(self) -> None:
+        for first, last, parts in self._batches():
+            if first in self.offered:
+                floor = self.offered[first].collect(self.minimise)
+            else:
+                one_part = partial(kernels.collect, *self.arguments, first, last, self.minimise)
+                floor = min(in_parallel(lambda part: one_part(part, parts), range(parts)))  # noqa: B023
+            if floor == np.inf:
+                raise ImpossibleEvidence
+            self.state.floors[last - 1] = floor
+        self.cost += float(self.state.floors.sum())
+        if self.cost == np.inf:
+            raise ImpossibleEvidence
+
+    def distribute(self) -> np.ndarray:
+        """Flat marginals. It uses the messages up."""
+        field, tree = self.field, self.tree
+        marginals, sums = np.zeros(len(field.unary)), np.zeros(0)
+        for first, last, parts in reversed(list(self._batches())):
+            marginal = marginals[field.offsets[tree.variables[first]] : field.offsets[tree.variables[first] + 1]]
+            if first in self.offered:
+                marginal[:] = self.offered[first].distribute()
+            elif parts == 1:
+                kernels.distribute(*self.arguments, first, last, marginals, parts)
+            else:
+                if (size := kernels.sums_size(tree, first, parts)) > len(sums):
+                    del sums
+                    sums = np.zeros(size)
+                marginal[:] = self._distribute_in_parts(first, parts, sums, len(marginal))
+        fixed = tree.bucket_of == len(tree.variables)
+        marginals[(field.offsets[:-1] + self.state.fixed)[fixed]] = 1
+        return marginals / np.add.reduceat(marginals, field.offsets[:-1]).repeat(field.cardinalities)
+
+    def _distribute_in_parts(self, bucket: int, parts: int, sums: np.ndarray, states: int) -> np.ndarray:
+        shares = np.zeros((parts, states))
+        in_parallel(lambda i: kernels.spread(*self.arguments, bucket, sums, shares[i], i, parts), range(parts))
+        in_parallel(lambda i: kernels.settle(self.tree, self.state, bucket, sums, i, parts), range(parts))
+        return shares.sum(axis=0)
+
+    def backtrack(self, n: int, rng: np.random.Generator) -> np.ndarray:
+        """States (n, V): exact draws, or the minimiser."""
+        draws, position = np.tile(self.state.fixed, (n, 1)), stream(rng)
+        scratch = np.empty(self.field.cardinalities.max(initial=0))
+        for first, last, _ in reversed(list(self._batches())):
+            extra = self.offered[first].costs_given(draws) if first in self.offered else np.empty((0, 0))
+            kernels.backtrack(*self.arguments, first, last, self.minimise, extra, position, scratch, draws)
+        return draws
+
+
+@loop
+def _fixed_cost(cliques: Cliques, tree: Tree, state: kernels.State) -> float:
+    """The part of the energy that only fixed variables touch."""
+    cost = 0.0
+    for variable in range(len(state.fixed)):
+        if tree.bucket_of[variable] == len(tree.variables):
+            cost += state.unary[cliques.offsets[variable] + state.fixed[variable]]
+    for clique in tree.operands[tree.operand_starts[-2] :]:
+        cost += cliques.weights[clique] * cliques.costs[entry_of(cliques, clique, state.fixed)]
+    return cost

@@ -1,0 +1,145 @@
+"""From an elimination order to a tree of buckets, with what it will cost."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from msrf_graph.backends.junction_tree.order import Order, search
+from msrf_graph.errors import TooLarge
+from msrf_graph.kernels import kernel
+from msrf_graph.model.factor import offers
+from msrf_graph.model.field import MAX_TABLE_ENTRIES, Cliques, Field
+from msrf_graph.text import amount
+
+
+class Tree(NamedTuple):
+    """B buckets, children before parents. A variable with one allowed state is *fixed*, and has none."""
+
+    variables: np.ndarray  # (B,) the variable that each eliminates
+    bucket_of: np.ndarray  # (V,) the reverse; B for a fixed variable
+    starts: np.ndarray  # (B + 1,) into `separators`
+    separators: np.ndarray  # each in elimination order, which is the order of its message's axes
+    messages: np.ndarray  # (B + 1,) where each message starts
+    operand_starts: np.ndarray  # (B + 2,) into `operands`; row B has the cliques of fixed variables alone
+    operands: np.ndarray  # each bucket's cliques c, then its children b, written ~b
+
+
+class Estimate(NamedTuple):
+    """The cost of exact inference. If not `complete`, the search gave up and these are lower bounds."""
+
+    width: int
+    work: float
+    memory: float
+    complete: bool
+
+
+class _Layout(NamedTuple):
+    estimate: Estimate
+    tree: Tree | None  # None if it could not even be addressed
+    to_tabulate: list[int]
+
+
+def estimate(field: Field) -> Estimate:
+    """What exact inference on this field would take, found without allocating its messages."""
+    return _layout(field).estimate
+
+
+def build_tree(field: Field, max_memory: float) -> tuple[Field, Tree]:
+    """The field, with every table that the tree needs, and the tree."""
+    cost, tree, to_tabulate = _layout(field)
+    if tree is None or cost.memory > max_memory:
+        more = "" if cost.complete else "more than "
+        raise TooLarge(
+            f"exact inference needs {more}{amount(cost.memory)} (tree-width found: {more}{cost.width}), and "
+            f"max_memory is {amount(max_memory)}; use 'auto', 'loopy-bp' or 'gibbs', or raise max_memory"
+        )
+    return field.tabulated(to_tabulate), tree
+
+
+def _layout(field: Field) -> _Layout:
+    free = field.allowed() > 1
+    if untabulated := field.untabulated():
+        for family in field.families(untabulated):
+            if offers(family.factor, "reduce"):  # it takes whole axes, so its observed variables stay
+                free[family.variables] = True
+    return field.cached("junction tree", free.tobytes(), lambda: _lay_out(field, free))
+
+
+def _lay_out(field: Field, free: np.ndarray) -> _Layout:
+    order = search(field.cliques, free)
+    width, entries, largest = _measure(order, field.cardinalities)
+    memory = 8 * (entries + 2 * largest + 2 * len(field.unary))  # `distribute` holds sums beside messages
+    if not order.complete or entries > 2.0**60:
+        return _Layout(Estimate(width, order.work, max(memory, 4 * order.work), order.complete), None, [])
+    tree = Tree(*_buckets(order, field.cliques))
+    to_tabulate = _needing_tables(field, tree) if field.untabulated() else []
+    tables = sum(field.kinds[kind].size for kind in to_tabulate)
+    work = order.work if tables <= MAX_TABLE_ENTRIES else np.inf
+    return _Layout(Estimate(width, work, memory + 8 * tables, True), tree, to_tabulate)
+
+
+def untabulated_cliques(field: Field, tree: Tree) -> tuple[np.ndarray, np.ndarray]:
+    """The cliques with no table, and their ascending buckets."""
+    at = np.flatnonzero(tree.operands >= 0)
+    at = at[field.cliques.tables[field.cliques.kinds[tree.operands[at]]] < 0]
+    return tree.operands[at], np.searchsorted(tree.operand_starts, at, side="right") - 1
+
+
+def _needing_tables(field: Field, tree: Tree) -> list[int]:
+    """The kinds that cannot reduce themselves: for that, a clique must span its bucket, alone."""
+    cliques, buckets = untabulated_cliques(field, tree)
+    spans = np.diff(field.cliques.starts)[cliques] == np.append(np.diff(tree.starts) + 1, -1)[buckets]
+    fit = spans & (np.bincount(buckets)[buckets] == 1) & (field.cliques.weights[cliques] == 1)
+    unfit = set(field.cliques.kinds[cliques[~fit]].tolist())
+    return [k for k in field.untabulated() if k in unfit or not offers(field.kinds[k].factor, "reduce")]
+
+
+@kernel
+def _measure(order: Order, cardinalities: np.ndarray) -> tuple[int, float, float]:
+    """The tree-width, the entries of all messages, and those of the largest."""
+    width, entries, largest = 0, 0.0, 0.0
+    for bucket in range(len(order.variables)):
+        size = 1.0
+        for at in range(order.starts[bucket], order.starts[bucket + 1]):
+            size *= cardinalities[order.separators[at]]
+        width = max(width, order.starts[bucket + 1] - order.starts[bucket])
+        entries, largest = entries + size, max(largest, size)
+    return width, entries, largest
+
+
+@kernel
+def _buckets(order: Order, cliques: Cliques) -> tuple[np.ndarray, ...]:
+    count, clique_count = len(order.variables), len(cliques.kinds)
+    bucket_of = np.empty(len(cliques.cardinalities), np.int64)
+    bucket_of[:] = count
+    for bucket in range(count):
+        bucket_of[order.variables[bucket]] = bucket
+    separators, messages = order.separators.copy(), np.zeros(count + 1, np.int64)
+    home = np.empty(clique_count + count, np.int64)  # the bucket of each clique, then of each message
+    for clique in range(clique_count):
+        home[clique] = count
+        for at in range(cliques.starts[clique], cliques.starts[clique + 1]):
+            home[clique] = min(home[clique], bucket_of[cliques.variables[at]])
+    for bucket in range(count):
+        first, size = order.starts[bucket], 1
+        for at in range(first, order.starts[bucket + 1]):  # an insertion sort
+            variable, place = separators[at], at
+            while place > first and bucket_of[separators[place - 1]] > bucket_of[variable]:
+                separators[place] = separators[place - 1]
+                place -= 1
+            separators[place] = variable
+            size *= cliques.cardinalities[variable]
+        messages[bucket + 1] = messages[bucket] + size
+        home[clique_count + bucket] = bucket_of[separators[first]] if order.starts[bucket + 1] > first else -1
+    ends = np.zeros(count + 3, np.int64)
+    for bucket in home:
+        if bucket >= 0:
+            ends[bucket + 2] += 1
+    for bucket in range(1, len(ends)):
+        ends[bucket] += ends[bucket - 1]
+    operands = np.empty(ends[-1], np.int64)
+    for item, bucket in enumerate(home):
+        if bucket >= 0:
+            operands[ends[bucket + 1]] = item if item < clique_count else ~(item - clique_count)
+            ends[bucket + 1] += 1
+    return order.variables, bucket_of, order.starts, separators, messages, ends[:-1], operands

@@ -1,0 +1,125 @@
+"""Kernels on one block of `Lanes`. Arrays are flat, and stand for (rows, n) with n the block's width."""
+
+import numpy as np
+
+from msrf_graph.backends.lanes import ARITY, EDGES, ENTRIES, SHAPES, VALUES, WIDTH, Lanes
+from msrf_graph.kernels import exp, inline, log, loop
+
+# The arithmetic of `contract`: (+, *) on weights, or (min, +) or (soft minimum, +) on costs.
+WEIGHTS, MINIMUM, SOFT_MINIMUM = range(3)
+
+
+@loop
+def gather(lanes: Lanes, block: int, first: int, last: int, vector: np.ndarray, rows: np.ndarray) -> None:
+    """Copy the states of axes first..last-1 from a per-state vector to their `rows`."""
+    about = lanes.blocks[block]
+    n, row = about[WIDTH], 0
+    for axis in range(last):
+        states, lane = lanes.shapes[about[SHAPES] + axis], 0
+        while axis >= first and lane < n:
+            edge = about[EDGES] + axis * n + lane
+            columns, count = lanes.columns[edge:], min(abs(lanes.runs[edge]), n - lane)
+            for state in range(states):
+                source, target = vector[state * lanes.strides[states] :], rows[(row + state) * n + lane :]
+                if lanes.runs[edge] > 0:
+                    source = source[columns[0] :]
+                    for i in range(count):
+                        target[i] = source[i]
+                else:
+                    for i in range(count):
+                        target[i] = source[columns[i]]
+            lane += count
+        row += states
+
+
+@loop
+def scatter(lanes: Lanes, block: int, first: int, last: int, rows: np.ndarray, vector: np.ndarray) -> None:
+    """The reverse of `gather`, adding."""
+    about = lanes.blocks[block]
+    n, row = about[WIDTH], 0
+    for axis in range(last):
+        states, lane = lanes.shapes[about[SHAPES] + axis], 0
+        while axis >= first and lane < n:
+            edge = about[EDGES] + axis * n + lane
+            columns, count = lanes.columns[edge:], min(abs(lanes.runs[edge]), n - lane)
+            for state in range(states):
+                target, source = vector[state * lanes.strides[states] :], rows[(row + state) * n + lane :]
+                if lanes.runs[edge] > 0:
+                    target = target[columns[0] :]
+                    for i in range(count):
+                        target[i] += source[i]
+                else:
+                    for i in range(count):
+                        target[columns[i]] += source[i]
+            lane += count
+        row += states
+
+
+@inline
+def fill(array: np.ndarray, count: int, value: float) -> None:
+    for i in range(count):
+        array[i] = value
+
+
+@inline
+def _accumulate(mode: int, n: int, out: np.ndarray, a: np.ndarray, b: np.ndarray) -> None:
+    """out += a * b, in the mode's arithmetic."""
+    if mode == WEIGHTS:
+        for i in range(n):
+            out[i] += a[i] * b[i]
+    elif mode == MINIMUM:
+        for i in range(n):
+            cost = a[i] + b[i]
+            out[i] = cost if cost < out[i] else out[i]
+    else:
+        one = out.dtype.type(1)
+        for i in range(n):
+            cost = a[i] + b[i]
+            out[i] = (cost if cost < out[i] else out[i]) - log(one + exp(-abs(cost - out[i])))
+
+
+@loop
+def contract(
+    lanes: Lanes, block: int, mode: int, values: np.ndarray, incoming: np.ndarray, outgoing: np.ndarray, scratch: np.ndarray
+) -> None:
+    """For every axis at once: outgoing[axis] = sum of table * (the other axes' incoming).
+
+    Level k of `before` is the product of the incoming of the axes before k, and level k of `after` is
+    the table with axes k and later summed out, so the whole takes about two passes over the table.
+    """
+    about = lanes.blocks[block]
+    n, arity = about[WIDTH], about[ARITY]
+    shape, entries = lanes.shapes[about[SHAPES] :], lanes.entries[about[ENTRIES] :]
+    zero, one = (0.0, 1.0) if mode == WEIGHTS else (np.inf, 0.0)
+    before, level, size, row = scratch, 0, 1, 0  # the level starts at row `level`, and has `size` rows
+    fill(before, n, one)
+    for axis in range(arity - 1):
+        for prefix in range(size):
+            source = before[(level + prefix) * n :]
+            for state in range(shape[axis]):
+                target, factor = before[(level + size + prefix * shape[axis] + state) * n :], incoming[(row + state) * n :]
+                if mode == WEIGHTS:
+                    for i in range(n):
+                        target[i] = source[i] * factor[i]
+                else:
+                    for i in range(n):
+                        target[i] = source[i] + factor[i]
+        level, size, row = level + size, size * shape[axis], row + shape[axis]
+    after = scratch[(level + size) * n :]
+    fill(after, (level + size) * n, zero)
+    fill(outgoing, (row + shape[arity - 1]) * n, zero)
+    for axis in range(arity - 1, -1, -1):
+        for prefix in range(size):
+            product, rest = before[(level + prefix) * n :], after[(level + prefix) * n :]
+            for state in range(shape[axis]):
+                entry = prefix * shape[axis] + state
+                if axis == arity - 1:
+                    table = values[about[VALUES] + entries[entry] * n :]
+                else:
+                    table = after[(level + size + entry) * n :]
+                _accumulate(mode, n, outgoing[(row + state) * n :], table, product)
+                if axis:
+                    _accumulate(mode, n, rest, table, incoming[(row + state) * n :])
+        if axis:
+            size //= shape[axis - 1]
+            level, row = level - size, row - shape[axis - 1]

@@ -1,0 +1,129 @@
+"""One BP update of a range of blocks, in float32 or float64. Arrays are flat (rows, n); see `lanes`."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from msrf_graph.backends.lane_kernels import SOFT_MINIMUM, WEIGHTS, contract, fill, gather, scatter
+from msrf_graph.backends.lanes import ARITY, MAX_WIDTH, MESSAGES, SHAPES, STATES, WIDTH, Lanes
+from msrf_graph.kernels import exp, inline, log, loop, total
+
+_SAFE_COST = 600.0  # exp(-600) leaves a float64 all its digits
+
+
+class Tables(NamedTuple):
+    weights: np.ndarray  # exp(-Lanes.values)
+    spreads: np.ndarray  # (blocks,) the largest finite value
+    hard: np.ndarray  # (blocks,) whether any value is inf
+
+
+@inline
+def _take_off_minimum(rows: np.ndarray, states: int, n: int, low: np.ndarray) -> None:
+    """Subtract each lane's minimum, and leave it in `low`. A lane that is all inf stays so."""
+    for i in range(n):
+        low[i] = rows[i]
+    for state in range(1, states):
+        row = rows[state * n :]
+        for i in range(n):
+            low[i] = row[i] if row[i] < low[i] else low[i]
+    for state in range(states):
+        row = rows[state * n :]
+        for i in range(n):
+            row[i] = row[i] - low[i] if low[i] < np.inf else row[i]
+
+
+@loop
+def relax(n: int, new: np.ndarray, damping: float, ceiling: float, old: np.ndarray, change: np.ndarray) -> None:
+    """Move `old` towards `new`, and raise `change` to the relative difference between them."""
+    one, infinity = old.dtype.type(1), old.dtype.type(np.inf)
+    for i in range(n):
+        before, target = old[i], ceiling if ceiling < new[i] < infinity else new[i]
+        difference = abs(target - before) / (one + (target if target < before else before))
+        change[i] = difference if difference > change[i] else change[i]  # NaN, from inf - inf, is no change
+        old[i] = target + damping * (before - target) if target + before < infinity else target
+
+
+@loop
+def update(
+    lanes: Lanes,
+    tables: Tables,
+    first: int,
+    last: int,
+    damping: float,
+    ceiling: float,
+    mode: int,
+    measure: bool,
+    beliefs: np.ndarray,
+    messages: np.ndarray,
+    sums: np.ndarray,
+    scratch: np.ndarray,
+) -> float:
+    """Renew the messages of blocks first..last-1, add them to `sums`, and return their largest change.
+
+    The beliefs are the sum of the rows of `beliefs`. With `measure`, change nothing, and return the sum
+    of the cliques' ln Z_f instead.
+    """
+    low, change, mass, work = scratch, scratch[MAX_WIDTH:], scratch[2 * MAX_WIDTH :], scratch[3 * MAX_WIDTH :]
+    infinity, log_z = messages.dtype.type(np.inf), 0.0
+    fill(change, MAX_WIDTH, 0.0)
+    for block in range(first, last):
+        about = lanes.blocks[block]
+        n, size = about[WIDTH], about[WIDTH] * about[STATES]
+        shape = lanes.shapes[about[SHAPES] : about[SHAPES] + about[ARITY]]
+        incoming, outgoing, weights, rest = work, work[size:], work[2 * size :], work[3 * size :]
+        old = messages[about[MESSAGES] :]
+
+        # A state that a belief forbids is dead whatever this clique says, so inf - inf may stay inf.
+        gather(lanes, block, np.int64(0), len(shape), beliefs[0], incoming)
+        for share in range(1, len(beliefs)):
+            gather(lanes, block, np.int64(0), len(shape), beliefs[share], outgoing)
+            for i in range(size):
+                incoming[i] += outgoing[i]
+        for i in range(size):
+            incoming[i] = incoming[i] - old[i] if incoming[i] < infinity else infinity
+        row, reach = 0, tables.spreads[block]
+        for states in shape:
+            rows = incoming[row * n : (row + states) * n]
+            _take_off_minimum(rows, states, n, low)
+            if measure:
+                log_z -= total(low[:n])
+            if tables.hard[block]:  # the only allowed entry may then be the product of the least weights
+                high = 0.0
+                for cost in rows:
+                    high = cost if high < cost < infinity else high
+                reach += high
+            row += states
+
+        if mode == SOFT_MINIMUM and reach < _SAFE_COST:
+            for i in range(size):
+                weights[i] = exp(-incoming[i])
+            contract(lanes, block, np.int64(WEIGHTS), tables.weights, weights, outgoing, rest)
+            for i in range(size):
+                outgoing[i] = -log(outgoing[i])
+        else:
+            contract(lanes, block, mode, lanes.values, incoming, outgoing, rest)
+
+        if measure:
+            for i in range(shape[0] * n):
+                outgoing[i] += incoming[i]
+            _take_off_minimum(outgoing, shape[0], n, low)
+            fill(mass, n, 0.0)
+            for state in range(shape[0]):
+                rows = outgoing[state * n :]
+                for i in range(n):
+                    mass[i] += exp(-rows[i])
+            for i in range(n):
+                mass[i] = log(mass[i]) - low[i]
+            log_z += total(mass[:n])
+            continue
+        row = 0
+        for states in shape:
+            _take_off_minimum(outgoing[row * n :], states, n, low)
+            row += states
+        for row in range(about[STATES]):
+            relax(n, outgoing[row * n :], damping, ceiling, old[row * n :], change)
+        scatter(lanes, block, np.int64(0), len(shape), old, sums)
+    largest = 0.0
+    for i in range(MAX_WIDTH):
+        largest = max(largest, change[i])
+    return log_z if measure else largest

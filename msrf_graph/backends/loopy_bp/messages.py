@@ -1,0 +1,126 @@
+"""The messages of one run of BP: in lanes for cliques with tables, and in lists for those without."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from msrf_graph.backends.arrays import incidence, lowest
+from msrf_graph.backends.lane_kernels import MINIMUM, SOFT_MINIMUM
+from msrf_graph.backends.lanes import MAX_WIDTH, STATES, WIDTH, Columns, Layout, lay_out, shares
+from msrf_graph.backends.loopy_bp import kernels
+from msrf_graph.backends.loopy_bp.decoding import decode
+from msrf_graph.backends.loopy_bp.offered import OfferedClique
+from msrf_graph.kernels import in_parallel
+from msrf_graph.model.factor import offers
+from msrf_graph.model.field import Field
+
+_SMALL_TABLES = 1 << 23  # up to here, tables in lanes beat a Python call for each message
+_LARGE_MODEL = 50_000  # message entries from which single precision is worth its error
+
+
+def with_small_tables(field: Field) -> Field:
+    """The field with tables for all kinds but those that reduce themselves and are large."""
+    reducing = [kind for kind in field.untabulated() if offers(field.kinds[kind].factor, "reduce")]
+    if sum(field.kinds[kind].size for kind in reducing) <= _SMALL_TABLES:
+        return field.tabulated()
+    weighted = set(field.cliques.kinds[field.cliques.weights != 1].tolist())
+    return field.tabulated(kind for kind in field.untabulated() if kind not in reducing or kind in weighted)
+
+
+class _Packed(NamedTuple):
+    columns: Columns
+    layout: Layout
+    tables: kernels.Tables
+    degrees: np.ndarray
+
+
+class Messages:
+    """Each is a vector of costs with its minimum taken off. Beliefs are in the lanes' layout."""
+
+    def __init__(self, field: Field, minimise: bool, needs_double: bool) -> None:
+        self.field, self.mode = field, MINIMUM if minimise else SOFT_MINIMUM
+        single = not needs_double and field.cached("bp precision", minimise, lambda: _single_is_safe(field, minimise))
+        self.real, self.precision = (np.float32, 1e-4) if single else (np.float64, 1e-9)
+        self.columns, self.layout, self.tables, self.degrees = field.cached("bp", single, lambda: _pack(field, self.real))
+        self.floors = lowest(field, field.unary)
+        unary = field.unary - self.floors.repeat(field.cardinalities)
+        # No message on a tree can pass the sum of all ranges. In a loop of hard constraints they would
+        # grow until they overflowed, which would forbid a state that is possible.
+        low, high, _ = field.ranges()
+        self.ceiling = min(1e4 + float((high - low).sum() + unary[unary < np.inf].sum()), 1e30 if single else 1e300)
+        self.unary = self.columns.to_lanes(np.where(unary < np.inf, np.minimum(unary, self.ceiling), unary), self.real)
+        self.messages = np.zeros(self.layout.messages, self.real)
+        self.shares = shares(self.layout, self.layout.stages[0])
+        # Each share adds its new messages to a vector of its own. The first starts from the unary costs.
+        self.sums = np.zeros((2, len(self.shares), len(unary)), self.real)
+        self.sums[0, 0] = self.unary
+        blocks = self.layout.lanes.blocks
+        room = 3 * int((blocks[:, STATES] * blocks[:, WIDTH]).max(initial=0)) + 4 * MAX_WIDTH + self.layout.scratch
+        self.scratch = [np.empty(room, self.real) for _ in self.shares]
+        missing = np.flatnonzero(field.cliques.tables[field.cliques.kinds] < 0)
+        self.offered = [OfferedClique(field, clique, self.columns) for clique in missing]
+
+    def lean_towards(self, weights: np.ndarray) -> None:
+        """Let the first iteration see beliefs that are multiplied by these flat weights."""
+        self.sums[0, 0] -= self.columns.to_lanes(np.log(np.maximum(weights, 1e-9)), self.real)
+
+    def _run(self, damping: float, measure: bool) -> list[float]:
+        old, new = self.sums
+
+        def share(index: int) -> float:
+            blocks, settings = self.shares[index], (self.real(damping), self.real(self.ceiling), self.mode, measure)
+            if not measure:
+                new[index] = 0 if index else self.unary
+            arrays = old, self.messages, new[index], self.scratch[index]
+            return kernels.update(self.layout.lanes, self.tables, blocks.start, blocks.stop, *settings, *arrays)
+
+        return in_parallel(share, range(len(self.shares)))
+
+    def update(self, damping: float) -> float:
+        """One iteration. Returns the largest change of a message."""
+        changes = self._run(damping, measure=False)
+        if self.offered:
+            beliefs = self.sums[0].sum(axis=0)
+            changes += [clique.update(beliefs, self.sums[1, 0], self.mode == MINIMUM, damping) for clique in self.offered]
+        self.sums = self.sums[::-1]
+        return max(changes)
+
+    def beliefs(self) -> np.ndarray:
+        """Flat costs."""
+        return self.columns.to_flat(self.sums[0].sum(axis=0))
+
+    def bethe(self, log_normalisers: np.ndarray) -> float:
+        """ln Z = sum_f ln Z_f - sum_v (degree_v - 1) ln Z_v, given the ln Z_v of `beliefs`."""
+        cliques = sum(self._run(0, measure=True))
+        if self.offered:
+            beliefs = self.sums[0].sum(axis=0)
+            cliques += sum(clique.log_normaliser(beliefs) for clique in self.offered)
+        taken_off = self.field.constant + self.floors.sum() + self.field.ranges().low.sum()
+        return float(cliques - ((self.degrees - 1) * log_normalisers).sum() - taken_off)
+
+    def decode(self) -> np.ndarray:
+        """States that agree with the max-product messages, ties included."""
+        field, layout = self.field, self.layout
+        arguments = field.cliques, incidence(field), layout.lanes.blocks, layout.cliques
+        return field.derive(decode(*arguments, self.messages.astype(float), self.beliefs()))
+
+
+def _single_is_safe(field: Field, minimise: bool) -> bool:
+    """float32 needs weights that cannot underflow, and beliefs small enough to keep their digits."""
+    low, high, hard = field.ranges()
+    if field.cardinalities[field.cliques.variables].sum() < _LARGE_MODEL or hard.any() or field.untabulated():
+        return False
+    spread = high - low
+    reach = np.bincount(field.cliques.variables, spread.repeat(np.diff(field.cliques.starts)))
+    return bool(reach.max() < 1000 and (minimise or spread.max() < 50))
+
+
+def _pack(field: Field, real: type) -> _Packed:
+    low, high, hard = field.ranges()
+    columns, present = Columns(field), np.flatnonzero(field.cliques.tables[field.cliques.kinds] >= 0)
+    layout = lay_out(field, columns, [present], lambda costs, cliques: costs - low[cliques], real)
+    widths = layout.lanes.blocks[:, WIDTH]
+    firsts = np.cumsum(widths) - widths
+    spreads = np.maximum.reduceat((high - low)[layout.cliques], firsts)
+    tables = kernels.Tables(np.exp(-layout.lanes.values), spreads, np.logical_or.reduceat(hard[layout.cliques], firsts))
+    return _Packed(columns, layout, tables, np.bincount(field.cliques.variables, minlength=len(field.cardinalities)))

@@ -1,0 +1,84 @@
+"""Relaxation labeling (Rosenfeld, Hummel and Zucker, 1976), for cliques of any arity.
+
+Each variable holds a distribution p. A cost becomes a compatibility, C = top - cost >= 0, and
+
+    support_v(x) = 1 + sum over v's cliques, the unary included, of E[C | x_v = x]
+    p_v(x) <- p_v(x) support_v(x) / normaliser
+
+This is a Baum-Eagon step, so it never raises the expected energy. With pair costs -C it is Eqs. 11-12
+of Latecki et al. (2008). A derived variable takes its distribution from its inputs' and hands its
+support back to them; a finite penalty in place of its definition leaves it stuck.
+"""
+
+from typing import ClassVar
+
+import attrs
+import numpy as np
+
+from msrf_graph.backends.arrays import cheapest
+from msrf_graph.backends.base import Iterative, Run, Solution, setting
+from msrf_graph.backends.feasibility import prune, refute
+from msrf_graph.backends.rounding import round_off
+from msrf_graph.backends.relaxation.supports import Supports
+from msrf_graph.model.evidence import ByNode, starting_weights
+from msrf_graph.model.field import Field
+
+
+@attrs.frozen
+class Relaxation(Iterative):
+    """MAP, and its soft labels as (inexact) marginals. Its trace is the expected energy.
+
+    It starts from `init`, or from uniform labels with a little noise, and stops when no probability
+    changes by `tolerance`. `tolerance=0` runs every iteration.
+    """
+
+    name: ClassVar[str] = "relaxation"
+
+    iterations: int = setting(2000, 1)
+    tolerance: float = setting(1e-5, 0.0)
+    init: ByNode | None = attrs.field(default=None, eq=False, repr=False)
+
+    def start(self, field: Field, query: str, rng: np.random.Generator) -> Run:
+        field = prune(field.tabulated())
+        weights = starting_weights(field, self.init)
+        if self.init is None:  # uniform labels are a fixed point of any symmetric model
+            weights += 0.05 * rng.random(len(weights))
+        return _Relaxing(self, field, weights, query)
+
+
+class _Relaxing(Run):
+    def __init__(self, settings: Relaxation, field: Field, weights: np.ndarray, query: str) -> None:
+        self.settings, self.field, self.query = settings, field, query
+        self.supports = Supports(field)
+        allowed = field.unary < np.inf
+        excluded = np.add.reduceat(weights * allowed, field.offsets[:-1]) == 0  # by the evidence
+        self.p = self.supports.columns.to_lanes((weights + excluded.repeat(field.cardinalities)) * allowed)
+        self._normalise(self.p)
+        self.support, _ = self.supports.at(self.p)
+        self.trace: list[float] = []
+        self.change = np.inf
+
+    def _normalise(self, p: np.ndarray) -> None:
+        for group in self.supports.columns.split(p):
+            group /= group.sum(axis=0)
+
+    def step(self) -> None:
+        p = self.p * self.support
+        self._normalise(p)
+        self.support, energy = self.supports.at(p)
+        self.change, self.p = np.abs(p - self.p).max(initial=0), p
+        self.trace.append(energy)
+        self.done = self.change < self.settings.tolerance or len(self.trace) == self.settings.iterations
+
+    def solution(self) -> Solution:
+        values = self.supports.columns.to_flat(self.p)
+        converged = bool(self.change < (self.settings.tolerance or 1e-5))
+        if self.query == "most_probable":
+            leaders = cheapest(self.field.offsets, -values)
+            values = round_off(self.field, -values)
+            declared = slice(self.field.declared)
+            converged = converged or np.array_equal(values[declared], leaders[declared])
+        else:
+            refute(self.field, -values)
+        advice = f"labels still change by {self.change:.2g}; raise iterations"
+        return Solution(values, converged=converged, trace=tuple(self.trace), advice=advice)

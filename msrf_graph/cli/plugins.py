@@ -1,0 +1,17 @@
+"""`msrf plugins`."""
+
+import inspect
+
+from msrf_graph import registry
+from msrf_graph.backends.base import Backend
+from msrf_graph.model.factor import Factor
+
+
+def plugins() -> None:
+    """List the installed factor types and backends."""
+    for title, group, base in (("Factor types", "factors", Factor), ("Backends", "backends", Backend)):
+        print(title)
+        for name, plugin in registry.load_all(group, base).items():
+            summary = inspect.cleandoc(plugin.__doc__ or "").partition("\n")[0]
+            where = f"{plugin.__module__.partition('.')[0]}.{plugin.__name__}"
+            print(f"  {name:<21}{where:<31} {summary}")

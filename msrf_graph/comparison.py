@@ -1,0 +1,147 @@
+"""`compare`: one query on several backends, side by side."""
+
+import copy
+import time
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
+from typing import Any
+
+import attrs
+import numpy as np
+from numba.core import event
+
+from msrf_graph import queries
+from msrf_graph.backends.base import QUERIES, Backend, installed, resolve
+from msrf_graph.errors import ConvergenceWarning, Error, ImpossibleEvidence, Unsupported
+from msrf_graph.model.compiler import Model, compile
+from msrf_graph.model.evidence import ByNode, condition
+from msrf_graph.model.field import Field
+from msrf_graph.text import Rows, Tabular
+
+_ERRORS = {
+    "marginals": "the largest difference in a probability",
+    "most_probable": "the energy above the least",
+    "sample": "the largest difference between a frequency and its probability",
+    "log_partition": "the difference in ln Z",
+}
+
+
+@attrs.frozen(eq=False)
+class Entry:
+    """One backend's part of a `Comparison`. If it refused, `answer` is None and `note` says why."""
+
+    backend: str
+    answer: Any = None
+    seconds: float | None = None
+    energy: float | None = None
+    error: float | None = None
+    note: str = ""
+
+
+@attrs.frozen(eq=False, repr=False)
+class Comparison(Tabular, Mapping[str, Entry]):
+    """Backend name -> `Entry`. Errors are against an exact answer, and None if that is out of reach."""
+
+    query: str
+    entries: dict[str, Entry]
+
+    def __getitem__(self, name: str) -> Entry:
+        return self.entries[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.entries)
+
+    def __len__(self) -> int:
+        return len(self.entries)
+
+    def _table(self) -> tuple[str, Rows]:
+        def show(value: float | None, form: str) -> str:
+            return "-" if value is None else format(value, form)
+
+        heading = "energy" if self.query == "most_probable" else "ln Z"
+        rows = [["backend", "ms", heading, "error", "answer"]]
+        for name, entry in self.entries.items():
+            value = entry.answer if self.query == "log_partition" else getattr(entry.answer, "log_z", entry.energy)
+            milliseconds = None if entry.seconds is None else 1000 * entry.seconds
+            rows.append([name, show(milliseconds, ".1f"), show(value, ".6g"), show(entry.error, ".2g"), entry.note])
+        known = any(entry.error is not None for entry in self.entries.values())
+        return f"{self.query}; error is {_ERRORS[self.query] if known else 'unknown, with no exact answer'}", rows
+
+
+def compare(
+    model: Model,
+    query: str | Callable[..., Any] = "marginals",
+    backends: Iterable[str | Backend] | None = None,
+    *,
+    evidence: ByNode | None = None,
+    n: int = 1000,
+    rng: queries.Rng = None,
+) -> Comparison:
+    """Time one query on each backend (default: all that answer it), and measure each one's error.
+
+    Times include each backend's planning, and leave out imports and the compilation of kernels.
+    `n` is the number of draws, if the query is "sample".
+    """
+    query = getattr(query, "__name__", query)
+    if not isinstance(query, str) or query not in QUERIES:
+        raise Unsupported(f"there is no query {query!r}; the queries are {', '.join(QUERIES)}")
+    field, seed = condition(compile(model), evidence), int(np.random.default_rng(rng).integers(1 << 62))
+    ask = partial(getattr(queries, query), rng=seed, **({"n": n} if query == "sample" else {}))
+    if backends is None:
+        backends = [name for name in installed(query) if name != "auto"]
+    entries: dict[str, Entry] = {}
+    for backend in [backends] if isinstance(backends, str | Backend) else backends:
+        name = resolve(backend)[0]
+        name = f"{name} ({len(entries) + 1})" if name in entries else name
+        try:
+            answer, seconds = _timed(partial(ask, backend=backend), field)
+        except ImpossibleEvidence:
+            raise
+        except Exception as error:  # one backend's fault, a stranger's too, must not hide the others' answers
+            entries[name] = Entry(name, note=" ".join(f"{type(error).__name__}: {error}".split()))
+        else:
+            status = answer.status.removeprefix(f"{name}, ")
+            entries[name] = Entry(name, answer, seconds, getattr(answer, "energy", None), note=status)
+    exact = _exact_answer(field, query, entries.values())
+    for name, entry in entries.items():
+        if exact is not None and entry.answer is not None:
+            entries[name] = attrs.evolve(entry, error=_error(field, query, entry.answer, exact))
+    return Comparison(query, entries)
+
+
+def _timed(ask: Callable[[Field], Any], field: Field) -> tuple[Any, float]:
+    """A run that was quick but for loading and compiling is repeated, and the second run is timed."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)  # the table says it
+        for _ in range(2):
+            compiling: list[float] = []
+            fresh, start = copy.copy(field), time.perf_counter()  # a copy remembers no plan
+            with event.install_timer("numba:compiler_lock", compiling.append):
+                answer = ask(fresh)
+            seconds = time.perf_counter() - start - sum(compiling)
+            if seconds > 5:
+                break
+    return answer, seconds
+
+
+def _exact_answer(field: Field, query: str, entries: Iterable[Entry]) -> Any:
+    if query != "sample":
+        for entry in sorted(entries, key=lambda entry: entry.backend != "junction-tree"):
+            if entry.answer is not None and entry.answer.exact:
+                return entry.answer
+    try:
+        return getattr(queries, "marginals" if query == "sample" else query)(field, "junction-tree")
+    except Error:
+        return None
+
+
+def _error(field: Field, query: str, answer: Any, exact: Any) -> float:
+    if query == "log_partition":
+        return abs(answer - exact)
+    if query == "most_probable":
+        return max(0.0, answer.energy - exact.energy)
+    values, count = answer._values, field.offsets[field.declared]
+    if query == "sample":
+        values = np.bincount((field.offsets[:-1] + values).ravel(), minlength=count) / len(values)
+    return float(np.abs(values[:count] - exact._values[:count]).max(initial=0))

@@ -1,0 +1,117 @@
+"""To and from pgmpy's models. pgmpy takes seconds to import, so that happens on use."""
+
+from collections.abc import Hashable
+from typing import Any
+
+import networkx as nx
+import numpy as np
+
+from msrf_graph.errors import ModelError
+from msrf_graph.factors import Table
+from msrf_graph.formats.weights import terms_of, weights_of
+from msrf_graph.model.compiler import Model, compile
+from msrf_graph.model.field import Field
+from msrf_graph.model.graph import add_factor
+
+
+def from_pgmpy(model: Any) -> nx.Graph:
+    """The graph of a pgmpy Bayesian network, Markov network or factor graph, with its names and labels."""
+    from pgmpy.factors.discrete import DiscreteFactor
+    from pgmpy.models import DiscreteBayesianNetwork, DiscreteMarkovNetwork, FactorGraph
+
+    bayesian = isinstance(model, DiscreteBayesianNetwork)
+    if not bayesian and not isinstance(model, DiscreteMarkovNetwork | FactorGraph):
+        raise ModelError(f"from_pgmpy takes a discrete pgmpy network or factor graph, not {type(model).__name__}")
+    factors = model.cpds if bayesian else model.factors
+    if not all(isinstance(factor, DiscreteFactor) for factor in factors):
+        raise ModelError("from_pgmpy takes only tables: TabularCPD and DiscreteFactor")
+    states: dict[Hashable, list[Hashable]] = {}
+    for factor in factors:
+        for name in factor.variables[: 1 if bayesian else None]:
+            states.setdefault(name, list(factor.state_names[name]))
+    graph = nx.Graph()
+    for name in model.nodes():
+        if not isinstance(name, DiscreteFactor):
+            if name not in states:
+                raise ModelError(f"node {name!r} has no {'CPD' if bayesian else 'factor'}, so its states are unknown")
+            graph.add_node(name, states=states[name])
+    for factor in factors:
+        weights, scope = np.asarray(factor.values), list(factor.variables)
+        for axis, name in enumerate(scope):
+            labels = list(factor.state_names[name])
+            if len(labels) != len(states[name]) or set(labels) != set(states[name]):
+                raise ModelError(f"node {name!r} has the states {states[name]} in one table and {labels} in another")
+            weights = weights.take([labels.index(label) for label in states[name]], axis)
+        if bayesian:  # the child goes last
+            weights, scope = np.moveaxis(weights, 0, -1), scope[1:] + scope[:1]
+        add_factor(graph, Table.from_weights(weights), scope)
+    return graph
+
+
+def to_pgmpy(model: Model) -> Any:
+    """A `DiscreteBayesianNetwork` if the model is one, and otherwise a `DiscreteMarkovNetwork`.
+
+    A model is a Bayesian network if each node is last in the scope of one table, whose weights sum to 1
+    along that axis, with no cycle. An array node x becomes nodes (x, row, column), and derived variables
+    become ("derived", number). Factors on the same nodes are multiplied, as pgmpy may drop a repeat.
+    """
+    from pgmpy.factors.discrete import DiscreteFactor
+    from pgmpy.models import DiscreteMarkovNetwork
+
+    field = compile(model)
+    if (network := bayesian_network(field, tolerance=1e-6)) is not None:
+        return network
+    names, labels = _names(field)
+    merged: dict[tuple[int, ...], np.ndarray] = {}
+    for scope, costs in terms_of(field):
+        key = tuple(sorted(scope))
+        merged[key] = merged.get(key, 0) + costs.reshape(field.cardinalities[scope]).transpose(np.argsort(scope))
+    network = DiscreteMarkovNetwork([(names[a], names[b]) for scope in merged for a in scope for b in scope if a < b])
+    network.add_nodes_from(names)
+    for scope, costs in merged.items():
+        states = {names[variable]: labels[variable] for variable in scope}
+        network.add_factors(DiscreteFactor(list(states), costs.shape, weights_of(costs), states))
+    return network
+
+
+def bayesian_network(field: Field, tolerance: float, as_text: bool = False) -> Any:
+    """The field as a `DiscreteBayesianNetwork`, or None if it is not one."""
+    from pgmpy.factors.discrete import TabularCPD
+    from pgmpy.models import DiscreteBayesianNetwork
+
+    terms = [(s, c.reshape(field.cardinalities[s])) for s, c in terms_of(field) if c.any() or len(s) > 1]
+    covered = {scope[-1] for scope, _ in terms}
+    terms += [([v], np.zeros(1)) for v in np.flatnonzero(field.cardinalities == 1).tolist() if v not in covered]
+    arcs = nx.DiGraph((parent, scope[-1]) for scope, _ in terms for parent in scope[:-1])
+    with np.errstate(over="ignore"):
+        normalised = all(np.abs(np.exp(-costs).sum(axis=-1) - 1).max() <= tolerance for _, costs in terms)
+    children = sorted(scope[-1] for scope, _ in terms)
+    if not normalised or children != list(range(len(field.cardinalities))) or not nx.is_directed_acyclic_graph(arcs):
+        return None
+    names, labels = _names(field)
+    if as_text:
+        names, labels = list(map(str, names)), [list(map(str, each)) for each in labels]
+        if len(set(names)) < len(names):
+            raise ModelError("two nodes have the same name as text")
+    network = DiscreteBayesianNetwork()
+    network.add_nodes_from(names)
+    network.add_edges_from((names[parent], names[child]) for parent, child in arcs.edges)
+    for scope, costs in terms:
+        *parents, child = (names[variable] for variable in scope)
+        values = weights_of(costs).reshape(-1, costs.shape[-1]).T
+        states = {names[variable]: labels[variable] for variable in scope}
+        network.add_cpds(TabularCPD(child, len(values), values, parents or None, costs.shape[:-1] or None, states))
+    return network
+
+
+def _names(field: Field) -> tuple[list[Hashable], list[list[Hashable]]]:
+    names: list[Hashable] = []
+    labels = []
+    for node in field.nodes.values():
+        names += [(node.name, *index) for index in np.ndindex(node.shape)] if node.shape else [node.name]
+        labels += [list(node.labels or range(node.states))] * node.size
+    derived = field.cardinalities[field.declared :]
+    names += [("derived", number) for number in range(len(derived))]
+    if len(set(names)) < len(names):
+        raise ModelError("a node has the name that a pixel or a derived variable would get in pgmpy; rename it")
+    return names, labels + [list(range(count)) for count in derived]

@@ -1,0 +1,1 @@
+"""From a networkx graph to a `Field`."""

@@ -1,0 +1,121 @@
+"""A graph's nodes as numbered variables, and the translation between labels and state indices."""
+
+import math
+import numbers
+from collections.abc import Hashable, Iterable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from msrf_graph.errors import ModelError
+from msrf_graph.model.factor import Shape
+
+
+class Node(NamedTuple):
+    """Where a node lies in a `Field`. An array node's variables are consecutive, in C order."""
+
+    name: Hashable
+    first: int  # its first variable
+    offset: int  # where its costs start in `Field.unary`
+    states: int
+    shape: Shape  # () unless it is an array node
+    labels: tuple[Hashable, ...] | None  # None: the labels are the indices
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def variables(self) -> np.ndarray:
+        return np.arange(self.first, self.first + self.size, dtype=np.int32).reshape(self.shape)
+
+    def per_state(self, flat: np.ndarray) -> np.ndarray:
+        """Its view, (*shape, states), of an array laid out like `Field.unary`."""
+        if not self.shape:
+            return flat[self.offset : self.offset + self.states]
+        return flat[self.offset : self.offset + self.size * self.states].reshape(*self.shape, self.states)
+
+    def per_variable(self, flat: np.ndarray) -> np.ndarray:
+        """Its view, (..., *shape), of an array (..., variables)."""
+        return flat[..., self.first : self.first + self.size].reshape(flat.shape[:-1] + self.shape)
+
+    def label(self, state: int) -> Hashable:
+        return int(state) if self.labels is None else self.labels[state]
+
+    def state(self, label: Any) -> int:
+        """The index of a label. A label that happens to be an integer is never taken for an index."""
+        labels = range(self.states) if self.labels is None else self.labels
+        if isinstance(label, np.generic) or (isinstance(label, np.ndarray) and not label.ndim):
+            label = label.item()
+        if isinstance(label, Hashable) and label in labels:
+            return labels.index(label)  # type: ignore[arg-type]
+        shown = ", ".join(map(repr, labels[:8])) + (", ..." if self.states > 8 else "")
+        hint = "" if isinstance(label, Hashable) else " (soft evidence goes in mg.Likelihood)"
+        raise ModelError(f"node {self.name!r} has no state {label!r}; its states are {shown}{hint}")
+
+    def state_array(self, value: Any) -> np.ndarray:
+        """Checked state indices, for an array node."""
+        array = np.asarray(value)
+        if array.shape != self.shape:
+            raise ModelError(f"node {self.name!r} has shape {self.shape}, but its states have {array.shape}")
+        if array.dtype.kind not in "biuf" or not np.isin(array, np.arange(self.states)).all():
+            raise ModelError(
+                f"the states of node {self.name!r} are whole numbers from 0 to {self.states - 1}; "
+                "in evidence, mask the variables that are not observed (numpy.ma)"
+            )
+        return array.astype(np.int32)
+
+    def numbers(self, value: Any, what: str) -> np.ndarray:
+        """One float a state: (*shape, states), or (states,) for all of an array node's variables alike."""
+        try:
+            array = np.asarray(value, dtype=float)
+        except (TypeError, ValueError) as error:
+            raise ModelError(f"the {what} of node {self.name!r} must be numbers: {error}") from None
+        if array.shape != (self.states,) and array.shape != (*self.shape, self.states):
+            raise ModelError(
+                f"the {what} of node {self.name!r} has shape {array.shape}; "
+                f"it needs {(*self.shape, self.states)}, one number a state"
+            )
+        return array
+
+
+def read_node(name: Hashable, data: Mapping[str, Any], first: int, offset: int) -> Node:
+    """The node that these graph attributes declare."""
+    states = data.get("states")
+    labels = None
+    if type(states) is not int:
+        states, labels = _read_states(name, states)
+    if states < 1:
+        raise ModelError(f"node {name!r} needs at least one state")
+    if "costs" in data or "factor" in data:
+        key = "costs" if "costs" in data else "factor"
+        raise ModelError(f"node {name!r} has {key!r}; a node's costs go in 'cost', a factor in mg.add_factor")
+    shape = data.get("shape")
+    if shape is None or isinstance(shape, str):  # Graphviz's "box" and "circle"
+        return Node(name, first, offset, states, (), labels)
+    sides = tuple(shape) if isinstance(shape, Iterable) else (shape,)
+    if not all(isinstance(side, numbers.Integral) and int(side) > 0 for side in sides):
+        raise ModelError(f"the shape of node {name!r} must be positive whole numbers, not {shape!r}")
+    if sides and labels is not None and labels != tuple(range(states)):
+        raise ModelError(f"the states of array node {name!r} are indices; give their count, states={states}")
+    return Node(name, first, offset, states, tuple(map(int, sides)), labels)
+
+
+def _read_states(name: Hashable, states: Any) -> tuple[int, tuple[Hashable, ...] | None]:
+    if isinstance(states, np.ndarray):
+        states = [tuple(row) for row in states.tolist()] if states.ndim == 2 else states.tolist()
+    if isinstance(states, list | tuple) or (
+        isinstance(states, Iterable) and hasattr(states, "__len__") and not isinstance(states, str | set | frozenset)
+    ):
+        labels = tuple(states)
+        try:
+            distinct = len(set(labels))
+        except TypeError:
+            raise ModelError(f"the state labels of node {name!r} must be hashable; use tuples") from None
+        if distinct < len(labels):
+            raise ModelError(f"node {name!r} has the same state label twice")
+        return len(labels), labels
+    if isinstance(states, numbers.Integral) and not isinstance(states, bool):
+        return int(states), None
+    found = "none" if states is None else repr(states)
+    raise ModelError(f"node {name!r} needs 'states', a count or a list of labels, and has {found}")

@@ -1,0 +1,55 @@
+"""`plan`: what exact inference would cost, before any of it is done."""
+
+import attrs
+
+from msrf_graph.backends.auto import Auto
+from msrf_graph.backends.base import QUERIES
+from msrf_graph.backends.junction_tree.tree import estimate
+from msrf_graph.model.compiler import Model, compile
+from msrf_graph.model.evidence import ByNode, condition
+from msrf_graph.text import Rows, Tabular, amount
+
+
+@attrs.frozen(repr=False)
+class Plan(Tabular):
+    """If the search for an order was not `complete`, tree-width, work and memory are lower bounds for it."""
+
+    variables: int
+    cliques: int
+    treewidth: int
+    """The width of the best elimination order found; the true tree-width may be less."""
+    work: float
+    """The table entries that one pass of the junction tree visits."""
+    memory: float
+    """In bytes."""
+    complete: bool
+    backends: dict[str, tuple[str, ...]]
+    """For each query, what `auto` tries, in order."""
+
+    @property
+    def backend(self) -> str:
+        """What `auto` picks for marginals."""
+        return self.backends["marginals"][0]
+
+    @property
+    def exact(self) -> bool:
+        return self.backend == "junction-tree"
+
+    def _table(self) -> tuple[str, Rows]:
+        more = "" if self.complete else "more than "
+        return f"Plan for {self.variables:,} variables and {self.cliques:,} cliques", [
+            ["exact inference", "within reach" if self.exact else "out of reach"],
+            ["tree-width found", f"{more}{self.treewidth}"],
+            ["work", f"{more}{self.work:.3g} table entries"],
+            ["memory", f"{more}{amount(self.memory)}"],
+            *([f"auto, {query}", ", then ".join(names)] for query, names in self.backends.items()),
+        ]
+
+
+def plan(model: Model, *, evidence: ByNode | None = None, auto: Auto | None = None) -> Plan:
+    """The tree-width found, the memory and work of exact inference, and what `auto` picks."""
+    field = condition(compile(model), evidence)
+    cost = estimate(field)
+    backends = {query: tuple(b.name for b in (auto or Auto()).candidates(field, query)) for query in QUERIES}
+    sizes = len(field.cardinalities), len(field.cliques.kinds)
+    return Plan(*sizes, cost.width, cost.work, cost.memory, cost.complete, backends)

@@ -1,0 +1,44 @@
+"""Sizes and tables, for a terminal and for a notebook."""
+
+import html
+import math
+from collections.abc import Sequence
+
+Rows = Sequence[Sequence[str]]
+
+
+def amount(size: float) -> str:
+    """A number of bytes, as people say it."""
+    if size >= 10**21:
+        return f"about 10^{math.log10(size):.0f} bytes"
+    for unit in ("bytes", "kB", "MB", "GB", "TB", "PB"):
+        if size < 999.5:
+            return f"{size:.3g} {unit}"
+        size /= 1000
+    return f"{size:.0f} EB"
+
+
+class Tabular:
+    """Prints as a title over a table, whose first row is the header."""
+
+    __slots__ = ()
+
+    def _table(self) -> tuple[str, Rows]:
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        title, rows = self._table()
+        widths = [max(map(len, column)) for column in zip(*rows)]
+        lines = ["  ".join(cell.ljust(width) for cell, width in zip(row, widths)).rstrip() for row in rows]
+        return "\n".join([title, *lines])
+
+    def _repr_html_(self) -> str:
+        title, rows = self._table()
+        lines = []
+        for index, row in enumerate(rows):
+            tag = "td" if index else "th"
+            cells = (f'<{tag} style="text-align:left">{html.escape(cell)}</{tag}>' for cell in row)
+            lines.append(f"<tr>{''.join(cells)}</tr>")
+        # The classes keep MathJax from reading a user's "$" as mathematics.
+        opening = '<table class="tex2jax_ignore mathjax_ignore">'
+        return f"{opening}<caption>{html.escape(title)}</caption>{''.join(lines)}</table>"

@@ -1,0 +1,11 @@
+"""The append operator and node of Latecki, Lu, Sobel and Bai (2008).
+
+A tree of parts becomes one variable over pairs (member, label), so that a part and its sub-parts
+compete for a label where other multiscale models make them agree.
+"""
+
+from msrf_append.factor import Appended
+from msrf_append.forest import collapse
+from msrf_append.operator import append, split
+
+__all__ = ["Appended", "append", "collapse", "split"]

@@ -1,0 +1,89 @@
+"""`collapse`: from a forest of parts to a single-level field (Eqs. 8 and 9)."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Callable, Hashable
+
+import networkx as nx
+import numpy as np
+
+import msrf_graph as mg
+from msrf_append.factor import Appended, Relation
+
+
+def collapse(graph: nx.Graph, between: Callable[[Hashable, Hashable], mg.Factor | None] | None = None) -> nx.Graph:
+    """Append each tree of a model whose nodes may name a `parent` into one node.
+
+    The node is named for the tree's root. Its states are pairs (member, label), in the graph's order of
+    members, and keep their members' costs as they are, so that a poor match starts weak. Two nodes are
+    joined when any of their members share a factor or an edge. A factor costs what it did whenever all
+    its members are chosen; one inside a tree never does, as only one member is chosen.
+
+    Between joined nodes every pair of members interacts, across levels too. Where the graph has no factor
+    on a pair (a, b), `between(a, b)` supplies it; without one the pair costs 0.
+
+    Examples
+    --------
+    >>> g = nx.Graph()
+    >>> g.add_node("arc", states=["x", "y"], cost=[2, 3])
+    >>> g.add_node("half", states=["x", "y"], cost=[4, 1], parent="arc")
+    >>> mg.most_probable(collapse(g))["arc"]
+    ('half', 'y')
+    """
+    field = mg.compile(graph)
+    if field.derivations or any(node.shape for node in field.nodes.values()):
+        raise mg.ModelError("collapse takes no array nodes and no derived variables: a part is one variable")
+    names, roots = list(field.nodes), _roots(graph, list(field.nodes))
+    trees: dict[Hashable, list[Hashable]] = {name: [] for name in names if roots[name] == name}
+    place = {}
+    for name in names:
+        place[name] = len(trees[roots[name]])
+        trees[roots[name]].append(name)
+
+    result = nx.Graph()
+    for root, members in trees.items():
+        nodes = [field.nodes[member] for member in members]
+        states = [(node.name, node.label(state)) for node in nodes for state in range(node.states)]
+        result.add_node(root, states=states, cost=np.concatenate([node.per_state(field.unary) for node in nodes]))
+    if field.constant:
+        mg.add_factor(result, mg.Table(field.constant), [])
+
+    relations: dict[tuple[Hashable, ...], list[Relation]] = defaultdict(list)
+    related = set()
+
+    def relate(factor: mg.Factor, members: list[Hashable], weight: float) -> None:
+        owners = [roots[member] for member in members]
+        scope = tuple(sorted(set(owners), key=lambda root: field.nodes[root].first))
+        result.add_edges_from(itertools.combinations(scope, 2))
+        if len(scope) == len(members):
+            related.add(frozenset(members))
+            axes, places = tuple(map(scope.index, owners)), tuple(place[member] for member in members)
+            relations[scope].append(Relation(factor, axes, places, weight))
+
+    for family in field.families():
+        for variables, weight in zip(family.variables.tolist(), family.weights.tolist()):
+            relate(family.factor, [names[variable] for variable in variables], weight)
+    result.add_edges_from((roots[a], roots[b]) for a, b in graph.edges() if {a, b} <= roots.keys() and roots[a] != roots[b])
+    if between is not None:
+        for first, second in list(result.edges):
+            for a, b in itertools.product(trees[first], trees[second]):
+                if frozenset((a, b)) not in related and (factor := between(a, b)) is not None:
+                    relate(factor, [a, b], 1.0)
+    for scope, its_relations in relations.items():
+        sizes = [[field.nodes[member].states for member in trees[root]] for root in scope]
+        mg.add_factor(result, Appended(sizes, its_relations), scope)
+    return result
+
+
+def _roots(graph: nx.Graph, names: list[Hashable]) -> dict[Hashable, Hashable]:
+    known, roots = set(names), {}
+    for name in names:
+        path = {name: None}  # an ordered set
+        while name not in roots and (parent := graph.nodes[name].get("parent")) is not None:
+            if not isinstance(parent, Hashable) or parent not in known:
+                raise mg.ModelError(f"node {name!r} names the parent {parent!r}, which is not a node of the model")
+            if parent in path:
+                raise mg.ModelError(f"node {parent!r} is its own ancestor; the parents must form a forest")
+            path[name := parent] = None
+        roots.update(dict.fromkeys(path, roots.get(name, name)))
+    return roots

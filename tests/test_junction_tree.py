@@ -1,0 +1,69 @@
+import networkx as nx
+import numpy as np
+import pytest
+from helpers import Parity, image, largest_difference, potts
+
+import msrf_graph as mg
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_buckets_large_enough_for_threads(seed):
+    rng = np.random.default_rng(seed)
+    counts = rng.permutation([2] * 9 + [3] * 3 + [5, 7] if seed % 2 else [2] * 19)
+    graph = nx.Graph()
+    graph.add_nodes_from((node, {"states": int(count)}) for node, count in enumerate(counts))
+    for arity in [2] * 40 + [3] * 10 + [8] * 6 + [len(counts) - 1] * 2:
+        scope = rng.permutation(len(counts))[:arity].tolist()
+        costs = rng.normal(0, 0.5, counts[scope])
+        mg.add_factor(graph, mg.Table(np.where(rng.random(costs.shape) < 0.01, np.inf, costs)), scope)
+    assert mg.plan(graph).work > 1 << 17
+    found, truth = mg.marginals(graph, "junction-tree"), mg.marginals(graph, "enumerate")
+    assert largest_difference(found, truth) < 1e-10
+    assert found.log_z == pytest.approx(truth.log_z)
+    assert dict(mg.most_probable(graph, "junction-tree")) == dict(mg.most_probable(graph, "enumerate"))
+
+
+def test_grid_against_a_transfer_matrix():
+    side, coupling = 10, 0.4
+    rows = np.arange(1 << side)[:, None] >> np.arange(side) & 1
+    within = np.exp(-coupling * np.abs(np.diff(rows)).sum(axis=1))
+    across, vector = np.exp(-coupling * (rows[:, None] != rows).sum(axis=2)), within
+    for _ in range(side - 1):
+        vector = vector @ across * within
+    graph = image((side, side), mg.Grid(mg.Potts(coupling)), noise=0)
+    assert mg.log_partition(graph) == pytest.approx(np.log(vector.sum()), abs=1e-10)
+
+
+def test_draws_follow_the_joint():
+    graph = potts(nx.cycle_graph(4), 1.2, states=3, noise=0.5)
+    draws = mg.sample(graph, "junction-tree", n=40_000, rng=0)
+    counts = np.histogram2d(draws[0], draws[2], bins=3)[0]
+    assert counts / 40_000 == pytest.approx(np.asarray(mg.joint(graph, [0, 2], "enumerate")), abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("graph", "width"),
+    [(nx.star_graph(3000), 1), (nx.cycle_graph(50), 2), (nx.complete_bipartite_graph(3, 500), 3), (nx.grid_2d_graph(18, 18), 18)],
+)
+def test_orders_reach_the_tree_width(graph, width):
+    assert mg.plan(potts(graph, 1.0)).treewidth == width
+
+
+def test_evidence_cuts_the_graph():
+    graph = potts(nx.complete_graph(80), 0.01)
+    assert not mg.plan(graph).exact
+    assert mg.marginals(graph, evidence=dict.fromkeys(range(70), 0)).exact
+
+
+def test_max_memory():
+    with pytest.raises(mg.TooLarge, match="max_memory is 1 kB"):
+        mg.marginals(potts(nx.grid_2d_graph(8, 8), 1.0), mg.JunctionTree(max_memory=1000))
+
+
+@pytest.mark.parametrize("backend", ["junction-tree", "loopy-bp", "relaxation"])
+@pytest.mark.parametrize("arity", [40, 200])
+def test_a_factor_too_large_for_a_table_is_refused(backend, arity):
+    graph = potts(nx.empty_graph(arity), 0)
+    mg.add_factor(graph, Parity(1.0), range(arity))
+    with pytest.raises(mg.TooLarge):
+        mg.marginals(graph, backend)
