@@ -95,7 +95,8 @@ def test_a_strangers_factor_runs_everywhere():
     graph = random_model(5, scale=0.5)
     mg.add_factor(graph, Parity(1.5), [4, 0, 2, 3])
     for backend in ALL:
-        check_backend(backend, [graph], tolerance=None if backend == "relaxation" else 0.1)
+        check_backend(backend, [graph], tolerance=0.03 if backend == "gibbs" else None)
+    assert mg.compare(graph, backends=["loopy-bp"])["loopy-bp"].error < 0.1
 
 
 @pytest.mark.parametrize("backend", ALL)

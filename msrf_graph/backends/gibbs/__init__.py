@@ -106,7 +106,7 @@ class _Sampling(_Chains):
 class _Annealing(_Chains):
     def __init__(self, settings: Gibbs, field: Field, rng: np.random.Generator) -> None:
         super().__init__(settings, field, rng, 0)
-        hot = self.sampler.typical_cost()
+        hot = 2 * self.sampler.typical_cost()
         self.temperatures = np.append(np.full(self.burn_in, hot), np.geomspace(hot, hot / 50, settings.sweeps))
         starts = [(self.sampler.field.energy(chain.states), chain.states.copy()) for chain in self.chains]
         self.lowest, self.best = min(starts, key=lambda start: start[0])

@@ -105,7 +105,7 @@ class Sampler:
         return max(1, min(max(total // 100, 50 * (self.work > 50_000)), 100_000_000 // self.work))
 
     def typical_cost(self) -> float:
-        """The temperature at which annealing starts."""
+        """The median range of a clique's costs, which sets the scale of annealing."""
         low, high, _ = self.field.ranges()
         spreads = (high - low)[high > low]
         if not len(spreads) or self.field.untabulated():
