@@ -15,7 +15,11 @@ from typing import Any
 import numpy as np
 
 HERE = Path(__file__).parent
-PEERS = {"exact": ("pyagrum", "pyAgrum", 2), "bp": ("pgmax", "PGMax", 5), "gibbs": ("thrml", "THRML", 2)}  # and the goal
+PEERS = {
+    "exact": ("pyagrum", "pyAgrum", 2),
+    "bp": ("pgmax", "PGMax", 5),
+    "gibbs": ("thrml", "THRML", 2),
+}  # and the goal
 ROWS: dict[str, dict[str, dict[str, Any]]] = {
     "bp": {
         "binary grid, {0}x{0}": {"kind": "ising", "size": 256},
@@ -37,8 +41,10 @@ ROWS: dict[str, dict[str, dict[str, Any]]] = {
 def run(solver: str, python: str, job: dict[str, Any]) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as folder:
         results = Path(folder, "results.npz")
-        subprocess.run([python, HERE / f"with_{solver}.py", json.dumps(job), results], check=True, stdout=sys.stderr)
-        return dict(np.load(results))
+        subprocess.run(
+            [python, HERE / f"with_{solver}.py", json.dumps(job), results], check=True, stdout=sys.stderr
+        )
+        return dict(np.load(results)) if results.exists() else {}
 
 
 def agreement(method: str, ours: np.ndarray, theirs: np.ndarray) -> tuple[float, bool]:
@@ -54,10 +60,20 @@ def seconds(value: float) -> str:
 
 def table(method: str, jobs: dict[str, dict[str, Any]], python: str) -> bool:
     solver, peer, goal = PEERS[method]
-    print(f"\n| {method} | ours | {peer} | ratio | difference | build | first call | peak MB |\n|{'---|' * 8}")
+    print(
+        f"\n| {method} | ours | {peer} | ratio | difference | build | first call | peak MB |\n|{'---|' * 8}"
+    )
     ratios, agreed = [], True
     for name, job in jobs.items():
-        pair = run("msrf", sys.executable, {"method": method, **job}), run(solver, python, {"method": method, **job})
+        pair = (
+            run("msrf", sys.executable, {"method": method, **job}),
+            run(solver, python, {"method": method, **job}),
+        )
+        if not pair[1]:  # left out of the mean
+            ours = pair[0]
+            own = f"{seconds(ours['build'])} | {seconds(ours['first'])} | {ours['peak'] / 1e6:.0f}"
+            print(f"| {name} | {seconds(ours['warm'])} | out of memory | - | - | {own} |", flush=True)
+            continue
         gap, agrees = agreement(method, *(result["marginals"] for result in pair))
         ratios.append(float(pair[1]["warm"] / pair[0]["warm"]))
         agreed &= agrees
@@ -67,13 +83,16 @@ def table(method: str, jobs: dict[str, dict[str, Any]], python: str) -> bool:
         cells.append(" / ".join(f"{result['peak'] / 1e6:.0f}" for result in pair))
         print(f"| {' | '.join(cells)} |", flush=True)
     reached = statistics.geometric_mean(ratios) if method == "exact" else min(ratios)
-    print(f"\n{'Geometric mean' if method == 'exact' else 'Least ratio'}: {reached:.1f}x {peer} (goal: {goal}x).")
+    summary = "Geometric mean" if method == "exact" else "Least ratio"
+    print(f"\n{summary}: {reached:.1f}x {peer} (goal: {goal}x).")
     return agreed and reached >= goal
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, help="a folder whose bnlearn/ holds the networks, as NAME.bif.gz")
+    parser.add_argument(
+        "--data", type=Path, help="a folder whose bnlearn/ holds the networks, as NAME.bif.gz"
+    )
     parser.add_argument("--pgmax-python", default=sys.executable, help="the Python of PGMax's environment")
     parser.add_argument("--only", choices=PEERS, action="append")
     parser.add_argument("--seed", type=int, default=0)
@@ -86,7 +105,10 @@ def main() -> int:
                 parser.error("the exact rows need --data DIR, with the networks in DIR/bnlearn/*.bif.gz")
             jobs: dict[str, dict[str, Any]] = {path.name.split(".")[0]: {"path": str(path)} for path in paths}
         else:
-            scaled = {name: {**job, "size": round(job["size"] * options.scale)} for name, job in ROWS[method].items()}
+            scaled = {
+                name: {**job, "size": round(job["size"] * options.scale)}
+                for name, job in ROWS[method].items()
+            }
             jobs = {name.format(job["size"]): {**job, "seed": options.seed} for name, job in scaled.items()}
         passed &= table(method, jobs, options.pgmax_python if method == "bp" else sys.executable)
     return 0 if passed else 1

@@ -32,7 +32,9 @@ def make(kind: str, size: int, seed: int) -> Problem:
 
 def _windows(pixels: np.ndarray, costs: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
     """A group for each way in which a 3x3 window can overhang the image, outside which all is 0."""
-    windows = np.lib.stride_tricks.sliding_window_view(np.pad(pixels, 1, constant_values=-1), (3, 3)).reshape(-1, 9)
+    windows = np.lib.stride_tricks.sliding_window_view(np.pad(pixels, 1, constant_values=-1), (3, 3)).reshape(
+        -1, 9
+    )
     table, groups = costs.reshape((2,) * 9).T, []
     for inside in np.unique(windows >= 0, axis=0):
         scopes = windows[((windows >= 0) == inside).all(axis=1)][:, inside]

@@ -1,5 +1,6 @@
 """Times one solver on one problem, in a process of its own so that its peak memory is its own."""
 
+import contextlib
 import json
 import resource
 import statistics
@@ -12,22 +13,34 @@ import numpy as np
 
 BP_ITERATIONS, DAMPING = 100, 0.5
 CHAINS, BURN_IN = 2, 50
+MEMORY = 12 * 10**9
 
 Solve = Callable[[], Any]
 
 
+def _repeat(solve: Solve, flatten: Callable[[Any], np.ndarray]) -> tuple[float, float, np.ndarray]:
+    """The median of the warm calls, the first call, and the answer."""
+    times: list[float] = []
+    while (
+        len(times) < 2 or (sum(times[1:]) < 1.5 and len(times) < 200) or (len(times) < 4 and times[-1] < 10)
+    ):
+        start = time.perf_counter()
+        answer = solve()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times[1:]), times[0], flatten(answer)
+
+
 def measure(build: Callable[..., list[Solve]], flatten: Callable[[Any], np.ndarray] = np.ravel) -> None:
     """Arguments: the JSON of `build`'s keywords, and a file for the results. The fastest `Solve` counts."""
+    resource.setrlimit(resource.RLIMIT_DATA, (MEMORY, MEMORY))
     start = time.perf_counter()
     solvers = build(**json.loads(sys.argv[1]))
     built, results = time.perf_counter() - start, []
     for solve in solvers:
-        times: list[float] = []
-        while len(times) < 2 or (sum(times[1:]) < 1.5 and len(times) < 200) or (len(times) < 4 and times[-1] < 10):
-            start = time.perf_counter()
-            answer = solve()
-            times.append(time.perf_counter() - start)
-        results.append((statistics.median(times[1:]), times[0], flatten(answer)))
+        with contextlib.suppress(MemoryError):
+            results.append(_repeat(solve, flatten))
+    if not results:
+        return  # with no file, which says that it ran out of memory
     warm, first, marginals = min(results, key=lambda result: result[0])
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
     np.savez(sys.argv[2], build=built, first=first, warm=warm, peak=peak, marginals=marginals)

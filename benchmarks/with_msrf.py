@@ -15,7 +15,9 @@ from msrf_patterns import Patterns
 _PAIRS = {"ising": mg.Potts(0.7), "potts": mg.Potts(0.7), "linear": mg.TruncatedLinear(0.5, 2.0)}
 
 
-def build(method: str, kind: str = "", size: int = 0, seed: int = 0, sweeps: int = 0, path: str = "") -> list[Solve]:
+def build(
+    method: str, kind: str = "", size: int = 0, seed: int = 0, sweeps: int = 0, path: str = ""
+) -> list[Solve]:
     if method == "exact":  # from the graph, so `compile` is timed too
         network = mg.read(path)
         return [lambda: dict(mg.marginals(network, "junction-tree"))]
@@ -28,9 +30,15 @@ def build(method: str, kind: str = "", size: int = 0, seed: int = 0, sweeps: int
             graph.add_edge(tail, head, factor=mg.Table(costs))
     else:
         graph.add_node("x", states=states, shape=(size, size), cost=problem.unary.reshape(size, size, states))
-        mg.add_factor(graph, Patterns([problem.patterns]) if kind == "patterns" else mg.Grid(_PAIRS[kind]), ["x"])
+        mg.add_factor(
+            graph, Patterns([problem.patterns]) if kind == "patterns" else mg.Grid(_PAIRS[kind]), ["x"]
+        )
     field = mg.compile(graph)
-    backend = mg.LoopyBP(BP_ITERATIONS, DAMPING, tolerance=0) if method == "bp" else mg.Gibbs(sweeps, BURN_IN, CHAINS)
+    backend = (
+        mg.LoopyBP(BP_ITERATIONS, DAMPING, tolerance=0)
+        if method == "bp"
+        else mg.Gibbs(sweeps, BURN_IN, CHAINS)
+    )
     return [lambda: mg.marginals(copy.copy(field), backend, rng=0)]  # a copy remembers nothing
 
 

@@ -15,7 +15,9 @@ def build(method: str, kind: str, size: int, seed: int) -> list[Solve]:
     for scopes, costs in problem.groups:
         members = [[handles[variable] for variable in scope] for scope in scopes.tolist()]
         if scopes.shape[1] == 2:
-            graph.add_factors(fgroup.PairwiseFactorGroup(variables_for_factors=members, log_potential_matrix=-costs))
+            graph.add_factors(
+                fgroup.PairwiseFactorGroup(variables_for_factors=members, log_potential_matrix=-costs)
+            )
         else:
             configurations = np.array(list(np.ndindex(costs.shape)))
             graph.add_factors(fgroup.EnumFactorGroup(members, configurations, log_potentials=-costs.ravel()))

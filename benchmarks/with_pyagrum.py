@@ -1,6 +1,7 @@
 """pyAgrum: all marginals of a Bayesian network, by each of its two exact engines."""
 
 import gzip
+import re
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -14,8 +15,10 @@ from timing import Solve, measure
 def build(method: str, path: str) -> list[Solve]:
     gum.setNumberOfThreads(2)
     text = gzip.decompress(Path(path).read_bytes()).decode()
-    for sign, word in {"<": "lt", ">": "gt", "=": "eq", "+": "plus", "/": "or", "5-12": "five", "12plus": "twelve", "1-3": "one", "0-3": "zero", "4-10": "four", "11-30": "eleven"}.items():
-        text = text.replace(sign, word) if "child" in path else text  # its parser refuses that network's state names
+    # Its parser refuses state names such as ">=7.5" and "5-12" (in "child"), so they are spelled in hex.
+    declared = {state for states in re.findall(r"\] \{ (.*) \};", text) for state in states.split(", ")}
+    for state in sorted((state for state in declared if re.search(r"[^\w]", state)), key=len, reverse=True):
+        text = re.sub(rf"(?<=[ (]){re.escape(state)}(?=[ ,)])", f"s{state.encode().hex()}", text)
     with tempfile.TemporaryDirectory() as folder:
         (plain := Path(folder, "network.bif")).write_text(text)
         network = gum.loadBN(str(plain))
@@ -23,8 +26,13 @@ def build(method: str, path: str) -> list[Solve]:
 
     def solve(engine_class: Any) -> list[Any]:
         engine = engine_class(network)
-        engine.makeInference()
-        return [engine.posterior(node) for node in nodes]
+        try:
+            engine.makeInference()
+            return [engine.posterior(node) for node in nodes]
+        except Exception as error:
+            if "bad_alloc" not in str(error):
+                raise
+            raise MemoryError from error
 
     return [partial(solve, gum.LazyPropagation), partial(solve, gum.ShaferShenoyInference)]
 

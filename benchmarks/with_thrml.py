@@ -17,7 +17,9 @@ class Counts(thrml.AbstractObserver):
     states: int
 
     def __call__(self, program: Any, free: list[Any], clamped: Any, counts: list[Any], iteration: Any) -> Any:
-        return [count + (block == jnp.arange(1, self.states)[:, None]) for count, block in zip(counts, free)], None
+        return [
+            count + (block == jnp.arange(1, self.states)[:, None]) for count, block in zip(counts, free)
+        ], None
 
 
 def _spin_program(problem: Problem, nodes: list[Any], blocks: list[Any]) -> Any:
@@ -26,7 +28,9 @@ def _spin_program(problem: Problem, nodes: list[Any], blocks: list[Any]) -> Any:
     biases = -problem.unary @ sign / 2
     np.add.at(biases, scopes, -np.stack([costs.sum(axis=2), costs.sum(axis=1)], axis=1) @ sign / 4)
     edges = [(nodes[a], nodes[b]) for a, b in scopes.tolist()]
-    model = models.IsingEBM(nodes, edges, jnp.array(biases), jnp.array(-costs @ sign @ sign / 4), jnp.array(1.0))
+    model = models.IsingEBM(
+        nodes, edges, jnp.array(biases), jnp.array(-costs @ sign @ sign / 4), jnp.array(1.0)
+    )
     return models.IsingSamplingProgram(model, blocks, [])
 
 

@@ -21,11 +21,15 @@ class Provenance:
     """The backend that did the work; never "auto"."""
     exact: bool
     converged: bool
-    trace: np.ndarray
-    """The progress of an iterative backend, to plot. Each backend says what it holds."""
+    trace: Any
+    """The progress of an iterative backend, as an array to plot. Each backend says what it holds."""
 
     def _record(self, solution: Solution) -> Self:
-        self.backend, self.exact, self.converged = solution.backend, bool(solution.exact), bool(solution.converged)
+        self.backend, self.exact, self.converged = (
+            solution.backend,
+            bool(solution.exact),
+            bool(solution.converged),
+        )
         self.trace = np.array(solution.trace, float)
         return self
 
@@ -115,7 +119,12 @@ class Samples(Answer):
         if node.labels is None:
             return states
         kinds = set(map(type, node.labels))
-        uniform = len(kinds) == 1 and kinds <= {str, int, float, bool}  # else numpy would convert or unpack them
+        uniform = len(kinds) == 1 and kinds <= {
+            str,
+            int,
+            float,
+            bool,
+        }  # else numpy would convert or unpack them
         return (np.array(node.labels) if uniform else np.fromiter(node.labels, object))[states]
 
     def _cell(self, node: Node) -> str:

@@ -62,11 +62,20 @@ class Comparison(Tabular, Mapping[str, Entry]):
         heading = "energy" if self.query == "most_probable" else "ln Z"
         rows = [["backend", "ms", heading, "error", "answer"]]
         for name, entry in self.entries.items():
-            value = entry.answer if self.query == "log_partition" else getattr(entry.answer, "log_z", entry.energy)
+            value = (
+                entry.answer
+                if self.query == "log_partition"
+                else getattr(entry.answer, "log_z", entry.energy)
+            )
             milliseconds = None if entry.seconds is None else 1000 * entry.seconds
-            rows.append([name, show(milliseconds, ".1f"), show(value, ".6g"), show(entry.error, ".2g"), entry.note])
+            rows.append(
+                [name, show(milliseconds, ".1f"), show(value, ".6g"), show(entry.error, ".2g"), entry.note]
+            )
         known = any(entry.error is not None for entry in self.entries.values())
-        return f"{self.query}; error is {_ERRORS[self.query] if known else 'unknown, with no exact answer'}", rows
+        return (
+            f"{self.query}; error is {_ERRORS[self.query] if known else 'unknown, with no exact answer'}",
+            rows,
+        )
 
 
 def compare(

@@ -43,7 +43,12 @@ MAX_JOINT_QUERIES = 1 << 16
 
 
 def marginals(
-    model: Model, backend: str | Backend = "auto", *, evidence: Rows = None, costs: Rows = None, rng: Rng = None
+    model: Model,
+    backend: str | Backend = "auto",
+    *,
+    evidence: Rows = None,
+    costs: Rows = None,
+    rng: Rng = None,
 ) -> Any:
     """Each node's distribution, as `Marginals`.
 
@@ -60,7 +65,12 @@ def marginals(
 
 
 def most_probable(
-    model: Model, backend: str | Backend = "auto", *, evidence: Rows = None, costs: Rows = None, rng: Rng = None
+    model: Model,
+    backend: str | Backend = "auto",
+    *,
+    evidence: Rows = None,
+    costs: Rows = None,
+    rng: Rng = None,
 ) -> Any:
     """The `Assignment` of least energy, or the least that an approximate backend finds."""
     return _ask("most_probable", Assignment, model, backend, evidence, costs, rng)
@@ -80,12 +90,19 @@ def sample(
         raise ModelError(f"n must be a whole number, at least 1, not {n!r}")
     field = compile(model)
     if (drawn := int(n) * len(field.cardinalities)) > MAX_DRAWN:
-        raise TooLarge(f"{n:,} draws would take {amount(4 * drawn)}, and the limit is {amount(4 * MAX_DRAWN)}")
+        raise TooLarge(
+            f"{n:,} draws would take {amount(4 * drawn)}, and the limit is {amount(4 * MAX_DRAWN)}"
+        )
     return _ask("sample", Samples, field, backend, evidence, costs, rng, int(n))
 
 
 def log_partition(
-    model: Model, backend: str | Backend = "auto", *, evidence: Rows = None, costs: Rows = None, rng: Rng = None
+    model: Model,
+    backend: str | Backend = "auto",
+    *,
+    evidence: Rows = None,
+    costs: Rows = None,
+    rng: Rng = None,
 ) -> Any:
     """ln of the total weight that agrees with the evidence, as a float (`LogPartition`)."""
 
@@ -139,7 +156,7 @@ def joint(
         if len(states) + 1 == len(order):
             table[states] = conditional
         else:
-            for state in np.flatnonzero(conditional):
+            for state in np.flatnonzero(conditional).tolist():
                 fill((*states, state), conditional[state])
 
     fill((), 1.0)
@@ -149,7 +166,12 @@ def joint(
 
 
 def steps(
-    model: Model, backend: str | Backend, query: str = "marginals", *, evidence: ByNode | None = None, rng: Rng = None
+    model: Model,
+    backend: str | Backend,
+    query: str = "marginals",
+    *,
+    evidence: ByNode | None = None,
+    rng: Rng = None,
 ) -> Iterator[Answer]:
     """The answer to "marginals" or "most_probable" after each iteration of an iterative backend."""
     name, solver = resolve(backend)
@@ -159,7 +181,10 @@ def steps(
             f"'marginals' or 'most_probable'; it got {name!r} and {query!r}"
         )
     field = _one_row(model, evidence)
-    run, wrap = solver.start(field, query, np.random.default_rng(rng)), Marginals if query == "marginals" else Assignment
+    run, wrap = (
+        solver.start(field, query, np.random.default_rng(rng)),
+        Marginals if query == "marginals" else Assignment,
+    )
 
     def each() -> Iterator[Answer]:
         while not run.done:
@@ -203,7 +228,11 @@ def _ask(
     generator, answers = np.random.default_rng(rng), []
     for row in range(max(counts, default=1)):
         try:
-            given = condition(field, evidence_rows[row] if evidence_rows else evidence, cost_rows[row] if cost_rows else costs)
+            given = condition(
+                field,
+                evidence_rows[row] if evidence_rows else evidence,
+                cost_rows[row] if cost_rows else costs,
+            )
             solution = _solve(*solver, query, given, *arguments, generator)
         except Error as error:
             if counts:
@@ -219,7 +248,9 @@ def _ask(
 def _solver(backend: str | Backend, query: str) -> tuple[str, Backend]:
     name, solver = resolve(backend)
     if not solver.answers(query):
-        raise Unsupported(f"backend {name!r} does not answer {query}; these do: {', '.join(installed(query))}")
+        raise Unsupported(
+            f"backend {name!r} does not answer {query}; these do: {', '.join(installed(query))}"
+        )
     return name, solver
 
 
@@ -233,4 +264,6 @@ def _solve(name: str, solver: Backend, query: str, field: Field, *arguments: Any
 def _warn(solution: Solution, stacklevel: int) -> None:
     if not solution.converged:
         advice = f": {solution.advice}" if solution.advice else ""
-        warnings.warn(f"{solution.backend} did not converge{advice}", ConvergenceWarning, stacklevel=stacklevel)
+        warnings.warn(
+            f"{solution.backend} did not converge{advice}", ConvergenceWarning, stacklevel=stacklevel
+        )

@@ -21,7 +21,7 @@ def entries(group: str) -> dict[str, metadata.EntryPoint]:
 
 
 @cache
-def _everything() -> metadata.EntryPoints:
+def _everything() -> Any:
     return metadata.entry_points()
 
 

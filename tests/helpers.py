@@ -36,7 +36,9 @@ def potts(graph, cost, states=2, noise=0.0, seed=0):
 
 def image(shape, factor, states=2, noise=1.0, seed=0):
     graph = nx.Graph()
-    graph.add_node("x", states=states, shape=shape, cost=np.random.default_rng(seed).normal(0, noise, (*shape, states)))
+    graph.add_node(
+        "x", states=states, shape=shape, cost=np.random.default_rng(seed).normal(0, noise, (*shape, states))
+    )
     mg.add_factor(graph, factor, ["x"])
     return graph
 

@@ -22,8 +22,12 @@ def forests(draw):
         parent = draw(st.none() | st.integers(0, node - 1)) if node else None
         graph.add_node(node, states=list("abc"[:states]), cost=draw(strategies.costs(states)), parent=parent)
     tables = []
-    for scope in draw(st.lists(st.lists(st.integers(0, count - 1), min_size=1, max_size=3, unique=True), max_size=8)):
-        tables.append((scope, draw(strategies.costs(tuple(len(graph.nodes[node]["states"]) for node in scope)))))
+    for scope in draw(
+        st.lists(st.lists(st.integers(0, count - 1), min_size=1, max_size=3, unique=True), max_size=8)
+    ):
+        tables.append(
+            (scope, draw(strategies.costs(tuple(len(graph.nodes[node]["states"]) for node in scope))))
+        )
         mg.add_factor(graph, mg.Table(tables[-1][1]), scope)
     return graph, tables
 
@@ -57,7 +61,9 @@ def test_reordering_the_parts_reorders_the_blocks(parts, data):
 @given(parts, parts)
 def test_nested_appends_multiply_the_weights(inner, outer):
     nested, k = append(append(*inner), *outer), 1 + len(outer)
-    assert nested == pytest.approx(np.concatenate([p / len(inner) / k for p in inner] + [p / k for p in outer]))
+    assert nested == pytest.approx(
+        np.concatenate([p / len(inner) / k for p in inner] + [p / k for p in outer])
+    )
 
 
 @given(parts)
@@ -77,7 +83,11 @@ def test_collapse_has_the_edges_of_equation_9(forest):
     result = collapse(graph)
     roots = {root_of(graph, node) for node in mg.variables(graph)}
     assert set(mg.variables(result)) == roots
-    pairs = {frozenset(root_of(graph, node) for node in pair) for scope, _ in tables for pair in itertools.combinations(scope, 2)}
+    pairs = {
+        frozenset(root_of(graph, node) for node in pair)
+        for scope, _ in tables
+        for pair in itertools.combinations(scope, 2)
+    }
     assert set(map(frozenset, result.subgraph(roots).edges)) == {pair for pair in pairs if len(pair) == 2}
 
 
@@ -85,10 +95,14 @@ def test_collapse_has_the_edges_of_equation_9(forest):
 def test_the_energy_is_that_of_the_chosen_members(forest, data):
     graph, tables = forest
     result = collapse(graph)
-    assignment = {root: data.draw(st.sampled_from(result.nodes[root]["states"])) for root in mg.variables(result)}
+    assignment = {
+        root: data.draw(st.sampled_from(result.nodes[root]["states"])) for root in mg.variables(result)
+    }
     chosen = {member: "abc".index(label) for member, label in assignment.values()}
     expected = sum(graph.nodes[member]["cost"][state] for member, state in chosen.items())
-    expected += sum(table[tuple(chosen[node] for node in scope)] for scope, table in tables if set(scope) <= set(chosen))
+    expected += sum(
+        table[tuple(chosen[node] for node in scope)] for scope, table in tables if set(scope) <= set(chosen)
+    )
     assert mg.energy(result, assignment) == pytest.approx(expected)
 
 
@@ -108,13 +122,17 @@ def test_the_papers_example_and_a_part_with_no_mass():
     assert split([1, 0, 0], [1, 2])[1].tolist() == [0.5, 0.5]
 
 
-@pytest.mark.parametrize("call", [append, lambda: append([0, 0]), lambda: append([-1, 2]), lambda: split([1, 0], [1, 2])])
+@pytest.mark.parametrize(
+    "call", [append, lambda: append([0, 0]), lambda: append([-1, 2]), lambda: split([1, 0], [1, 2])]
+)
 def test_bad_distributions(call):
     with pytest.raises(mg.ModelError):
         call()
 
 
-@pytest.mark.parametrize(("parents", "cause"), [({0: 1, 1: 0}, "own ancestor"), ({0: 0}, "own ancestor"), ({0: 9}, "parent 9")])
+@pytest.mark.parametrize(
+    ("parents", "cause"), [({0: 1, 1: 0}, "own ancestor"), ({0: 0}, "own ancestor"), ({0: 9}, "parent 9")]
+)
 def test_bad_forests(parents, cause):
     graph = nx.empty_graph(2)
     nx.set_node_attributes(graph, 2, "states")

@@ -53,12 +53,16 @@ def test_enumeration_is_the_definition(graph):
 def test_junction_tree_is_enumeration(limit, data, hard):
     graph = data.draw(strategies.models(max_nodes=8, limit=limit, hard=hard))
     evidence = data.draw(strategies.evidence(graph))
-    found, truth = (outcome(mg.marginals, graph, name, evidence=evidence) for name in ("junction-tree", "enumerate"))
+    found, truth = (
+        outcome(mg.marginals, graph, name, evidence=evidence) for name in ("junction-tree", "enumerate")
+    )
     assert (found is None) == (truth is None)
     if truth is not None:
         assert largest_difference(found, truth) < 1e-9
         assert found.log_z == pytest.approx(truth.log_z, abs=1e-9)
-        energies = [mg.most_probable(graph, name, evidence=evidence).energy for name in ("junction-tree", "enumerate")]
+        energies = [
+            mg.most_probable(graph, name, evidence=evidence).energy for name in ("junction-tree", "enumerate")
+        ]
         assert energies[0] == pytest.approx(energies[1], abs=1e-9)
 
 
@@ -74,7 +78,9 @@ def test_approximations_never_return_the_forbidden(backend, graph):
 
 @given(strategies.models(tree=True, max_nodes=8))
 def test_max_product_decodes_ties_on_trees(graph):
-    assert mg.most_probable(graph, "loopy-bp").energy == pytest.approx(mg.most_probable(graph).energy, abs=1e-6)
+    assert mg.most_probable(graph, "loopy-bp").energy == pytest.approx(
+        mg.most_probable(graph).energy, abs=1e-6
+    )
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -87,8 +93,12 @@ def test_against_pgmpy_on_bayesian_networks(seed):
     evidence = {nodes[3]: 1, nodes[-1]: 2}
     answer, engine = mg.marginals(mg.from_pgmpy(network), evidence=evidence), VariableElimination(network)
     for node in set(nodes) - set(evidence):
-        assert answer[node] == pytest.approx(engine.query([node], evidence, show_progress=False).values, abs=1e-10)
-    assert np.exp(answer.log_z) == pytest.approx(engine.query(list(evidence), show_progress=False).get_value(**evidence))
+        assert answer[node] == pytest.approx(
+            engine.query([node], evidence, show_progress=False).values, abs=1e-10
+        )
+    assert np.exp(answer.log_z) == pytest.approx(
+        engine.query(list(evidence), show_progress=False).get_value(**evidence)
+    )
 
 
 def test_a_strangers_factor_runs_everywhere():
@@ -109,7 +119,9 @@ def test_empty_model(backend):
 def test_huge_opposed_costs_across_a_hard_constraint(backend):
     graph = weighted(dict.fromkeys("AB", 2), ("AB", np.eye(2)))
     nx.set_node_attributes(graph, {"A": [0, 1000], "B": [1000 + np.log(3), 0]}, "cost")
-    assert mg.marginals(graph, backend, rng=0)["A"] == pytest.approx([0.25, 0.75], abs=0.02 if backend == "gibbs" else 1e-5)
+    assert mg.marginals(graph, backend, rng=0)["A"] == pytest.approx(
+        [0.25, 0.75], abs=0.02 if backend == "gibbs" else 1e-5
+    )
 
 
 def test_pgmpy_refuses_what_would_underflow():

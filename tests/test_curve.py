@@ -28,7 +28,9 @@ def test_a_triangle_costs_its_procrustes_distance():
     curve = MultiscaleCurve(template, points, stiffness=1, cap=1)
     assert curve.cost(np.arange(3)) == pytest.approx(distance)
     assert 0 < curve.cost(np.array([0, 1, 0])) < 1
-    assert MultiscaleCurve(template, points, stiffness=2, cap=0.1).cost(np.array([1, 1, 1])) == pytest.approx(0.2)
+    assert MultiscaleCurve(template, points, stiffness=2, cap=0.1).cost(np.array([1, 1, 1])) == pytest.approx(
+        0.2
+    )
 
 
 @pytest.mark.parametrize("closed", [False, True])
@@ -63,7 +65,10 @@ def test_with_other_factors(scope):
     costs.flat[1] = np.inf
     mg.add_factor(graph, mg.Table(costs), scope)
     check_backend("junction-tree", [graph])
-    found, truth = (mg.marginals(graph, backend, evidence={"other": 1, 2: 0}) for backend in ("junction-tree", "enumerate"))
+    found, truth = (
+        mg.marginals(graph, backend, evidence={"other": 1, 2: 0})
+        for backend in ("junction-tree", "enumerate")
+    )
     assert largest_difference(found, truth) < 1e-10
 
 

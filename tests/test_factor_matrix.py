@@ -29,13 +29,17 @@ def appended():
 
 
 def curve(n, closed, candidates):
-    return on_nodes(MultiscaleCurve(rng.normal(size=(n, 2)), rng.normal(size=candidates), closed, stiffness=6), n, 4)
+    return on_nodes(
+        MultiscaleCurve(rng.normal(size=(n, 2)), rng.normal(size=candidates), closed, stiffness=6), n, 4
+    )
 
 
 MODELS = {
     "potts": potts(nx.cycle_graph(5), 0.7, 3, noise=1),
     "linear": image((2, 3), mg.Grid(mg.TruncatedLinear(0.3, 0.7)), 4),
-    "quadratic": image((3, 2), mg.Grid(mg.TruncatedQuadratic(0.2, 0.9), (rng.random((2, 2)), rng.random((3, 1)))), 4),
+    "quadratic": image(
+        (3, 2), mg.Grid(mg.TruncatedQuadratic(0.2, 0.9), (rng.random((2, 2)), rng.random((3, 1)))), 4
+    ),
     "function": on_nodes(mg.Function(lambda a, b, c: 0.5 * (a + b > c)), 3, 3),
     "append": appended(),
     "open curve": curve(7, False, (4, 2)),
@@ -53,8 +57,13 @@ def test_against_enumeration(name, backend):
     graph = MODELS[name]
     check_backend(backend, [graph])
     if backend in ("gibbs", "loopy-bp"):
-        assert mg.compare(graph, backends=[backend], rng=0)[backend].error < (0.02 if backend == "gibbs" else 0.06)
-    assert mg.compare(graph, "most_probable", [backend], rng=0)[backend].error <= {"relaxation": 0.6, "loopy-bp": 0.6}.get(backend, 1e-9)
+        assert mg.compare(graph, backends=[backend], rng=0)[backend].error < (
+            0.02 if backend == "gibbs" else 0.06
+        )
+    assert mg.compare(graph, "most_probable", [backend], rng=0)[backend].error <= {
+        "relaxation": 0.6,
+        "loopy-bp": 0.6,
+    }.get(backend, 1e-9)
 
 
 @pytest.mark.parametrize(
@@ -69,9 +78,16 @@ def test_against_enumeration(name, backend):
         (mg.Grid(mg.Table([[0, np.inf], [1, 2]]), ([[1, 0, 2]], [[0, 1], [3, 0]])), 2, (2, 3)),
         (mg.Grid(mg.Potts(1.0)), 3, (1, 4)),
         *((kind.factor, kind.shape, ()) for kind in mg.compile(MODELS["append"]).kinds),
-        *((MultiscaleCurve(rng.normal(size=(n, 2)), rng.normal(size=(3, 2)), c), [3] * n, ()) for n in (3, 4, 7) for c in (False, True)),
+        *(
+            (MultiscaleCurve(rng.normal(size=(n, 2)), rng.normal(size=(3, 2)), c), [3] * n, ())
+            for n in (3, 4, 7)
+            for c in (False, True)
+        ),
         (MultiscaleCurve(rng.normal(size=(5, 2)), rng.normal(size=(5, 4, 2)), cap=np.inf), 4, (5,)),
-        *((Patterns(rng.normal(size=(4, 512))), 2, shape) for shape in [(1, 1), (1, 5), (2, 2), (5, 3), (3, 6), (4, 4)]),
+        *(
+            (Patterns(rng.normal(size=(4, 512))), 2, shape)
+            for shape in [(1, 1), (1, 5), (2, 2), (5, 3), (3, 6), (4, 4)]
+        ),
     ],
 )
 def test_offers_agree_with_cost(factor, states, shape):

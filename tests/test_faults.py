@@ -33,7 +33,9 @@ def expect(graph, backend, marginals, z=None, log_z=None, evidence=None):
         if backend != "relaxation":
             assert answer[node] == pytest.approx(expected, abs=0.025 if backend == "gibbs" else 1e-7)
     if backend not in ("gibbs", "relaxation") and (z or log_z):
-        assert mg.log_partition(graph, backend, evidence=evidence) == pytest.approx(log_z or math.log(z), abs=1e-6)
+        assert mg.log_partition(graph, backend, evidence=evidence) == pytest.approx(
+            log_z or math.log(z), abs=1e-6
+        )
         assert answer.log_z == pytest.approx(log_z or math.log(z), abs=1e-6)
     best = mg.most_probable(graph, backend, evidence=evidence, rng=1)
     assert best.energy == pytest.approx(mg.most_probable(graph, "junction-tree", evidence=evidence).energy)
@@ -90,7 +92,9 @@ def test_ties_are_not_decoded_to_a_forbidden_state(backend):
 @every_backend
 @pytest.mark.parametrize("query", [mg.marginals, mg.most_probable, mg.sample, mg.log_partition])
 def test_no_weight_left(backend, query):
-    odd_cycle = weighted(dict.fromkeys("ABC", 2), *((scope, [[0, 1], [1, 0]]) for scope in ("AB", "BC", "CA")))
+    odd_cycle = weighted(
+        dict.fromkeys("ABC", 2), *((scope, [[0, 1], [1, 0]]) for scope in ("AB", "BC", "CA"))
+    )
     try:
         query(network(), backend)
     except mg.Unsupported:
@@ -120,8 +124,14 @@ def test_more_than_255_states(backend):
 @every_backend
 def test_underflow_at_a_hub(backend):
     flip = [[0.9, 0.1], [0.1, 0.9]]
-    graph = weighted(dict.fromkeys(["hub", *range(801)], 2), (["hub"], [0.5, 0.5]), *((["hub", i], flip) for i in range(801)))
-    expect(graph, backend, {"hub": [0.1, 0.9]}, log_z=-963.871391, evidence={i: int(i < 401) for i in range(801)})
+    graph = weighted(
+        dict.fromkeys(["hub", *range(801)], 2),
+        (["hub"], [0.5, 0.5]),
+        *((["hub", i], flip) for i in range(801)),
+    )
+    expect(
+        graph, backend, {"hub": [0.1, 0.9]}, log_z=-963.871391, evidence={i: int(i < 401) for i in range(801)}
+    )
 
 
 @every_backend
@@ -226,10 +236,12 @@ def model(side, states):
 answers = [mg.sample(model(17, 2), b, n=9, rng=3) for b in (mg.Gibbs(50, 5), "junction-tree")]
 answers += [mg.marginals(model(17, 2), "junction-tree")]
 answers += [mg.marginals(model(60, 5), b, rng=3) for b in (mg.Gibbs(20, 5), mg.LoopyBP(9), mg.Relaxation(9))]
-print([hashlib.sha256(b"".join(value.tobytes() for value in answer.values())).hexdigest() for answer in answers])
+print([hashlib.sha256(b"".join(v.tobytes() for v in answer.values())).hexdigest() for answer in answers])
 """
     outputs = {
-        subprocess.check_output([sys.executable, "-c", script], env={**os.environ, "PYTHONHASHSEED": n, "MSRF_THREADS": n})
+        subprocess.check_output(
+            [sys.executable, "-c", script], env={**os.environ, "PYTHONHASHSEED": n, "MSRF_THREADS": n}
+        )
         for n in "123"
     }
     assert len(outputs) == 1

@@ -27,7 +27,9 @@ class AllAlike(mg.Factor):
 @pytest.mark.parametrize("graph", [nx.grid_2d_graph(6, 60), nx.barabasi_albert_graph(400, 1, seed=0)])
 def test_binary_pairwise_models(graph):
     graph, rng = potts(nx.DiGraph(list(graph.edges)), 0, noise=0.5), np.random.default_rng(0)
-    nx.set_edge_attributes(graph, {edge: mg.Table(rng.normal(0, 0.5, (2, 2))) for edge in graph.edges}, "factor")
+    nx.set_edge_attributes(
+        graph, {edge: mg.Table(rng.normal(0, 0.5, (2, 2))) for edge in graph.edges}, "factor"
+    )
     evidence = dict.fromkeys(list(graph)[5:9], 1)
     truth = mg.marginals(graph, "junction-tree", evidence=evidence)
     answer = mg.marginals(graph, mg.Gibbs(20_000), evidence=evidence, rng=0)
@@ -40,8 +42,12 @@ def test_binary_pairwise_models(graph):
 
 def test_annealing_nears_the_optimum_of_a_frustrated_grid():
     rng = np.random.default_rng(0)
-    graph = image((12, 12), mg.Grid(mg.Potts(1.0), (rng.normal(size=(11, 12)), rng.normal(size=(12, 11)))), noise=0.2)
-    assert mg.most_probable(graph, "gibbs", rng=0).energy == pytest.approx(mg.most_probable(graph).energy, rel=0.03)
+    graph = image(
+        (12, 12), mg.Grid(mg.Potts(1.0), (rng.normal(size=(11, 12)), rng.normal(size=(12, 11)))), noise=0.2
+    )
+    assert mg.most_probable(graph, "gibbs", rng=0).energy == pytest.approx(
+        mg.most_probable(graph).energy, rel=0.03
+    )
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -89,7 +95,9 @@ def test_blocks_cross_constraints_in_a_large_group():
     xor[0, 0, 0] = xor[0, 1, 1] = xor[1, 0, 1] = xor[1, 1, 0] = 1
     graph = weighted(dict.fromkeys(range(21), 2), *(([i, i + 1, i + 2], xor) for i in range(0, 20, 2)))
     nx.set_node_attributes(graph, [0, 0.4], "cost")
-    with pytest.warns(mg.ConvergenceWarning):  # an inner variable is in two constraints, and no block spans both
+    with pytest.warns(
+        mg.ConvergenceWarning
+    ):  # an inner variable is in two constraints, and no block spans both
         mg.marginals(graph, "gibbs", rng=0)
     star = weighted(dict.fromkeys(range(30), 2), *(([0, i], [[1, 0.05], [1, 0]]) for i in range(1, 30)))
     assert largest_difference(mg.marginals(star, "gibbs", rng=0), mg.marginals(star)) < 0.03

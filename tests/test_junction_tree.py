@@ -43,7 +43,12 @@ def test_draws_follow_the_joint():
 
 @pytest.mark.parametrize(
     ("graph", "width"),
-    [(nx.star_graph(3000), 1), (nx.cycle_graph(50), 2), (nx.complete_bipartite_graph(3, 500), 3), (nx.grid_2d_graph(18, 18), 18)],
+    [
+        (nx.star_graph(3000), 1),
+        (nx.cycle_graph(50), 2),
+        (nx.complete_bipartite_graph(3, 500), 3),
+        (nx.grid_2d_graph(18, 18), 18),
+    ],
 )
 def test_orders_reach_the_tree_width(graph, width):
     assert mg.plan(potts(graph, 1.0)).treewidth == width

@@ -26,19 +26,28 @@ def textbook(field, iterations, damping):
     return softmax(-beliefs, axis=1)
 
 
-@pytest.mark.parametrize(("shape", "states", "accuracy"), [((5, 7), 3, 1e-12), ((37, 41), 2, 1e-12), ((67, 71), 5, 2e-5)])
+@pytest.mark.parametrize(
+    ("shape", "states", "accuracy"), [((5, 7), 3, 1e-12), ((37, 41), 2, 1e-12), ((67, 71), 5, 2e-5)]
+)
 @pytest.mark.parametrize("weighted", [False, True])
 def test_iterations_match_the_textbook(shape, states, accuracy, weighted):
     rng = np.random.default_rng(0)
-    weights = (rng.random((shape[0] - 1, shape[1])), rng.random((shape[0], shape[1] - 1))) if weighted else None
-    field = mg.compile(image(shape, mg.Grid(mg.Table(rng.integers(3, size=(states, states))), weights), states))
+    weights = (
+        (rng.random((shape[0] - 1, shape[1])), rng.random((shape[0], shape[1] - 1))) if weighted else None
+    )
+    field = mg.compile(
+        image(shape, mg.Grid(mg.Table(rng.integers(3, size=(states, states))), weights), states)
+    )
     answer = mg.marginals(field, mg.LoopyBP(iterations=7, damping=0.3, tolerance=0))
     assert len(answer.trace) == 7
     assert np.abs(answer["x"].reshape(-1, states) - textbook(field, 7, 0.3)).max() < accuracy
 
 
 def test_a_table_for_each_edge_of_a_random_graph():
-    graph, rng = potts(nx.DiGraph(list(nx.gnm_random_graph(400, 900, seed=0).edges)), 0, 3, noise=1), np.random.default_rng(0)
+    graph, rng = (
+        potts(nx.DiGraph(list(nx.gnm_random_graph(400, 900, seed=0).edges)), 0, 3, noise=1),
+        np.random.default_rng(0),
+    )
     nx.set_edge_attributes(graph, {edge: mg.Table(rng.normal(size=(3, 3))) for edge in graph.edges}, "factor")
     answer = mg.marginals(graph, mg.LoopyBP(iterations=5, tolerance=0))
     assert np.abs(np.array(list(answer.values())) - textbook(mg.compile(graph), 5, 0.5)).max() < 1e-12
@@ -51,7 +60,9 @@ def test_single_precision_on_a_long_chain():
     assert largest_difference(found, truth) < 1e-3
     assert found.log_z == pytest.approx(truth.log_z, rel=1e-5)
     assert largest_difference(mg.marginals(graph, mg.LoopyBP(tolerance=1e-10)), truth) < 1e-8
-    assert mg.most_probable(graph, "loopy-bp").energy == pytest.approx(mg.most_probable(graph).energy, rel=1e-6)
+    assert mg.most_probable(graph, "loopy-bp").energy == pytest.approx(
+        mg.most_probable(graph).energy, rel=1e-6
+    )
 
 
 def test_it_warns_when_it_stops_short():

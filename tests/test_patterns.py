@@ -13,15 +13,21 @@ def literal_energy(x, costs):
     for level in costs:
         pixels = {place for place, on in np.ndenumerate(x) if on}
         for i, j in np.ndindex(x.shape):
-            energy += level[sum(2 ** (3 * r + c) for r in range(3) for c in range(3) if (i + r - 1, j + c - 1) in pixels)]
-        x = np.array([[x[i : i + 2, j : j + 2].any() for j in range(0, x.shape[1], 2)] for i in range(0, len(x), 2)])
+            energy += level[
+                sum(2 ** (3 * r + c) for r in range(3) for c in range(3) if (i + r - 1, j + c - 1) in pixels)
+            ]
+        x = np.array(
+            [[x[i : i + 2, j : j + 2].any() for j in range(0, x.shape[1], 2)] for i in range(0, len(x), 2)]
+        )
     return energy
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (1, 6), (7, 2), (9, 13), (16, 16)])
 def test_energy_by_the_definition(shape):
     costs, x = rng.normal(size=(6, 512)), rng.random(shape) < 0.2
-    assert mg.energy(image(shape, Patterns(costs), noise=0), {"x": x}) == pytest.approx(literal_energy(x, costs))
+    assert mg.energy(image(shape, Patterns(costs), noise=0), {"x": x}) == pytest.approx(
+        literal_energy(x, costs)
+    )
 
 
 def test_gibbs_climbs_the_pyramid():
@@ -29,7 +35,9 @@ def test_gibbs_climbs_the_pyramid():
     graph.nodes["x"]["cost"][..., 1] += 2.5  # sparse, so that flips often change an OR
     observed = np.ma.masked_all((6, 5), int)
     observed[0, :2] = 1, 0
-    found, truth = (mg.marginals(graph, b, evidence={"x": observed}, rng=0) for b in (mg.Gibbs(10_000), "junction-tree"))
+    found, truth = (
+        mg.marginals(graph, b, evidence={"x": observed}, rng=0) for b in (mg.Gibbs(10_000), "junction-tree")
+    )
     assert largest_difference(found, truth) < 0.015
 
 

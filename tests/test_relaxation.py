@@ -40,7 +40,10 @@ def test_derived_variables_follow_their_inputs():
     assert answer.trace[-1] == pytest.approx(mg.energy(graph, {"x": answer["x"].argmax(-1)}), abs=0.1)
     coarse_only = np.zeros((2, 512))
     coarse_only[1] = 5 * (np.arange(512) >> 4 & 1)
-    assert mg.marginals(image((4, 4), Patterns(coarse_only), noise=0), "relaxation", rng=0)["x"][..., 1].max() < 0.01
+    assert (
+        mg.marginals(image((4, 4), Patterns(coarse_only), noise=0), "relaxation", rng=0)["x"][..., 1].max()
+        < 0.01
+    )
 
 
 def test_against_equations_11_to_13_of_latecki_et_al():
@@ -65,7 +68,16 @@ def test_against_equations_11_to_13_of_latecki_et_al():
         grown = {
             a: {
                 (ia, j): mass
-                * (1 + sum(compatibility(ia, j, ib, k) * q for b in p if b != a for (ib, k), q in p[b].items() if k != j))
+                * (
+                    1
+                    + sum(
+                        compatibility(ia, j, ib, k) * q
+                        for b in p
+                        if b != a
+                        for (ib, k), q in p[b].items()
+                        if k != j
+                    )
+                )
                 for (ia, j), mass in p[a].items()
             }
             for a in p
@@ -76,7 +88,10 @@ def test_against_equations_11_to_13_of_latecki_et_al():
     for root, members in trees.items():
         graph.add_node(root, states=5)
         graph.add_nodes_from(members[1:], states=5, parent=root)
-    field = collapse(graph, lambda a, b: mg.Table([[-compatibility(a, j, b, k) * (j != k) for k in range(5)] for j in range(5)]))
+    field = collapse(
+        graph,
+        lambda a, b: mg.Table([[-compatibility(a, j, b, k) * (j != k) for k in range(5)] for j in range(5)]),
+    )
     answer = mg.marginals(field, mg.Relaxation(iterations=6, tolerance=0, init=start))
     for root in trees:
         assert answer[root] == pytest.approx(list(p[root].values()), abs=1e-12)

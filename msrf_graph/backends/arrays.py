@@ -25,7 +25,10 @@ def incidence(field: Field) -> Incidence:
 @kernel
 def _incidence(cliques: Cliques) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     ends = np.zeros(len(cliques.cardinalities) + 2, np.int64)
-    members, strides = np.empty(len(cliques.variables), np.uint32), np.empty(len(cliques.variables), np.uint32)
+    members, strides = (
+        np.empty(len(cliques.variables), np.uint32),
+        np.empty(len(cliques.variables), np.uint32),
+    )
     for filling in range(2):  # a counting sort
         for clique in range(len(cliques.kinds)):
             if cliques.tables[cliques.kinds[clique]] < 0:

@@ -48,7 +48,9 @@ class Auto(Backend):
         failures: list[Exception] = []
         for backend in self.candidates(field, query):
             try:
-                solutions.append(attrs.evolve(getattr(backend, query)(field, *arguments), backend=backend.name))
+                solutions.append(
+                    attrs.evolve(getattr(backend, query)(field, *arguments), backend=backend.name)
+                )
             except (TooLarge, NoSolutionFound) as error:
                 failures.append(error)
                 continue
@@ -57,7 +59,9 @@ class Auto(Backend):
         if not solutions:
             raise failures[0]
         if query == "most_probable":
-            return min(solutions, key=lambda solution: (field.energy(solution.values), not solution.converged))
+            return min(
+                solutions, key=lambda solution: (field.energy(solution.values), not solution.converged)
+            )
         return solutions[0]
 
     def marginals(self, field: Field, rng: np.random.Generator) -> Solution:

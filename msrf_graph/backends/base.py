@@ -121,9 +121,13 @@ def setting(default: Any, low: float, below: float = math.inf) -> Any:
     def check(backend: Backend, attribute: Any, value: Any) -> None:
         if value is None and default is None:
             return
-        if not isinstance(value, kind) or not (low <= float(value) and (float(value) < below or below == math.inf)):
+        if not isinstance(value, kind) or not (
+            low <= float(value) and (float(value) < below or below == math.inf)
+        ):
             limit = f"at least {low:g}" + (f" and below {below:g}" if below < math.inf else "")
-            raise ModelError(f"{type(backend).__name__}'s {attribute.name} must be {word} {limit}, not {value!r}")
+            raise ModelError(
+                f"{type(backend).__name__}'s {attribute.name} must be {word} {limit}, not {value!r}"
+            )
 
     validator: Callable[..., None] = check
     return attrs.field(default=default, validator=validator)

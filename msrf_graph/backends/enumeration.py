@@ -25,7 +25,8 @@ class Enumerate(Backend):
 
     def marginals(self, field: Field, rng: np.random.Generator) -> Solution:
         joint = _Joint(field)
-        log_z, marginals = joint.normalise(), [np.empty(0)]
+        log_z = joint.normalise()
+        marginals: list[np.ndarray] = [np.empty(0)]
         for states, count in zip(joint.states, field.cardinalities):
             others = tuple(axis for axis, size in enumerate(states.shape) if size == 1)
             marginals.append(np.bincount(states.ravel(), joint.table.sum(axis=others).ravel(), count))
@@ -51,7 +52,8 @@ class _Joint:
         bits = np.log2(field.allowed()[: field.declared]).sum()
         if bits > np.log2(MAX_CONFIGURATIONS) + 1e-9:
             raise TooLarge(
-                f"enumeration would visit 2^{bits:.1f} configurations, and its limit is 2^26; use 'junction-tree'"
+                f"enumeration would visit 2^{bits:.1f} configurations, and its limit is 2^26; "
+                "use 'junction-tree'"
             )
         costs = np.split(field.unary, field.offsets[1:])[:-1]
         allowed = [np.flatnonzero(cost < np.inf) for cost in costs[: field.declared]]
@@ -67,7 +69,9 @@ class _Joint:
         self.table += sum(sorted(terms, key=np.size))
         for family in field.families():
             for scope, weight in zip(family.variables, family.weights):
-                self.table += weight * self._cost(family.factor, [self.states[variable] for variable in scope])
+                self.table += weight * self._cost(
+                    family.factor, [self.states[variable] for variable in scope]
+                )
         if self.table.min() == np.inf:
             raise ImpossibleEvidence
 

@@ -43,11 +43,15 @@ def allowed_states(field: Field, preferences: np.ndarray) -> np.ndarray:
     if not constraints(field).any():
         return field.derive(cheapest(field.offsets, preferences))
     hard, conflicts = field.ranges().hard, np.zeros(len(field.cardinalities))
-    one_pass = 4 * int(np.dot(np.bincount(field.cliques.kinds[hard], minlength=len(field.kinds)), _sizes(field)))
+    one_pass = 4 * int(
+        np.dot(np.bincount(field.cliques.kinds[hard], minlength=len(field.kinds)), _sizes(field))
+    )
     effort, spent = _FIRST_EFFORT + one_pass * 8, 0
     for _ in range(_RESTARTS):
         alive, order = field.unary < np.inf, np.argsort(-conflicts, kind="stable")
-        outcome, used = _search(field.cliques, incidence(field), hard, alive, preferences, order, conflicts, effort)
+        outcome, used = _search(
+            field.cliques, incidence(field), hard, alive, preferences, order, conflicts, effort
+        )
         if outcome == FOUND:
             return cheapest(field.offsets, np.where(alive, 0.0, 1.0))
         if outcome == IMPOSSIBLE:
@@ -177,7 +181,12 @@ def _search(
                 if best < 0 or preferences[at] < preferences[best]:
                     best = at
         if left > 1:  # choose
-            choices[depth, 0], choices[depth, 1], choices[depth, 2], choices[depth, 3] = variable, best, removed, cursor
+            choices[depth, 0], choices[depth, 1], choices[depth, 2], choices[depth, 3] = (
+                variable,
+                best,
+                removed,
+                cursor,
+            )
             depth += 1
             for at in range(offsets[variable], offsets[variable + 1]):
                 if alive[at] and at != best:

@@ -80,7 +80,13 @@ def _accumulate(mode: int, n: int, out: np.ndarray, a: np.ndarray, b: np.ndarray
 
 @loop
 def contract(
-    lanes: Lanes, block: int, mode: int, values: np.ndarray, incoming: np.ndarray, outgoing: np.ndarray, scratch: np.ndarray
+    lanes: Lanes,
+    block: int,
+    mode: int,
+    values: np.ndarray,
+    incoming: np.ndarray,
+    outgoing: np.ndarray,
+    scratch: np.ndarray,
 ) -> None:
     """For every axis at once: outgoing[axis] = sum of table * (the other axes' incoming).
 
@@ -97,7 +103,10 @@ def contract(
         for prefix in range(size):
             source = before[(level + prefix) * n :]
             for state in range(shape[axis]):
-                target, factor = before[(level + size + prefix * shape[axis] + state) * n :], incoming[(row + state) * n :]
+                target, factor = (
+                    before[(level + size + prefix * shape[axis] + state) * n :],
+                    incoming[(row + state) * n :],
+                )
                 if mode == WEIGHTS:
                     for i in range(n):
                         target[i] = source[i] * factor[i]

@@ -45,7 +45,11 @@ class Columns:
             members = order[taken : taken + counts[states]]
             group = slice(at, at + states * len(members))
             self.first[members] = np.arange(at, at + len(members))
-            np.add(field.offsets[members], np.arange(states)[:, None], out=self._source[group].reshape(states, -1))
+            np.add(
+                field.offsets[members],
+                np.arange(states)[:, None],
+                out=self._source[group].reshape(states, -1),
+            )
             self.groups.append((group, states))
             at, taken = group.stop, taken + len(members)
 
@@ -74,12 +78,15 @@ class Layout(NamedTuple):
 Convert = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
-def lay_out(field: Field, columns: Columns, stages: Sequence[np.ndarray], convert: Convert, dtype: type) -> Layout:
+def lay_out(
+    field: Field, columns: Columns, stages: Sequence[np.ndarray], convert: Convert, dtype: type
+) -> Layout:
     """Blocks for each stage's cliques. `convert(costs (rows, n), cliques (n,))` gives their values."""
     blocks, spans, work = [np.empty((0, 8), np.int64)], [], [np.empty(0, np.int64)]
     shapes: list[int] = []
     lanes, edges = [np.empty(0, np.int64)], [np.empty(0, np.uint32)]
-    entries, values = [np.empty(0, np.uint32)], [np.empty(0, dtype)]
+    entries = [np.empty(0, np.uint32)]
+    values: list[np.ndarray] = [np.empty(0, dtype)]
     at, count, scratch = np.zeros(8, np.int64), 0, 0
     for stage in stages:
         first = count
@@ -93,11 +100,19 @@ def lay_out(field: Field, columns: Columns, stages: Sequence[np.ndarray], conver
                 if not len(chosen := cliques[part]):
                     continue
                 alike, number = costs.shape[1] == 1, len(chosen) // width
-                table = convert(costs, chosen[:1]).repeat(width, axis=1) if alike else convert(costs[:, part], chosen)
+                table = (
+                    convert(costs, chosen[:1]).repeat(width, axis=1)
+                    if alike
+                    else convert(costs[:, part], chosen)
+                )
                 values.append(_by_block(table.astype(dtype), width))
                 edges.append(_by_block(columns.first[field.scopes(chosen).T], width))
                 step = np.zeros(8, np.int64)
-                step[[EDGES, MESSAGES, VALUES]] = len(shape) * width, sum(shape) * width, len(costs) * width * (not alike)
+                step[[EDGES, MESSAGES, VALUES]] = (
+                    len(shape) * width,
+                    sum(shape) * width,
+                    len(costs) * width * (not alike),
+                )
                 at[:SHAPES] = width, len(shape), sum(shape)
                 blocks.append(at + step * np.arange(number)[:, None])
                 work.append(np.full(number, len(rows) * width))
@@ -134,9 +149,16 @@ def _groups(field: Field, cliques: np.ndarray) -> Iterator[tuple[Shape, np.ndarr
             continue
         kind, starts = field.kinds[kinds[where[0]]], field.cliques.tables[kinds[where]]
         if isinstance(key, int):
-            costs, rows = np.unique(field.cliques.costs[starts[0] : starts[0] + kind.size], return_inverse=True)
+            costs, rows = np.unique(
+                field.cliques.costs[starts[0] : starts[0] + kind.size], return_inverse=True
+            )
             scale = weights[members]
-            yield kind.shape, members, rows, costs[:, None] * (scale[:1] if (scale == scale[0]).all() else scale)
+            yield (
+                kind.shape,
+                members,
+                rows,
+                costs[:, None] * (scale[:1] if (scale == scale[0]).all() else scale),
+            )
         else:
             rows = np.arange(kind.size)
             yield kind.shape, members, rows, field.cliques.costs[starts + rows[:, None]] * weights[members]

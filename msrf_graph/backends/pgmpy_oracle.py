@@ -60,13 +60,16 @@ class _Network:
         free = field.allowed() > 1
         if free.sum() > MAX_VARIABLES or estimate(field).work > MAX_ENTRIES:
             raise TooLarge(
-                f"pgmpy is an oracle for up to {MAX_VARIABLES} unobserved variables and {MAX_ENTRIES:,} table "
-                f"entries, and this model has {free.sum():,} and {estimate(field).work:,.0f}; use 'junction-tree'"
+                f"pgmpy is an oracle for up to {MAX_VARIABLES} unobserved variables and {MAX_ENTRIES:,} "
+                f"table entries, and this model has {free.sum():,} and {estimate(field).work:.3g}; "
+                "use 'junction-tree'"
             )
         field = field.tabulated()
         self.states = cheapest(field.offsets, field.unary)
         self.tables: dict[tuple[int, ...], np.ndarray] = {(): np.array(field.constant)}
-        terms = [(np.array([v]), field.unary[field.offsets[v] : field.offsets[v + 1]]) for v in range(len(free))]
+        terms = [
+            (np.array([v]), field.unary[field.offsets[v] : field.offsets[v + 1]]) for v in range(len(free))
+        ]
         terms += [(field.scope(clique), field.table(clique)) for clique in range(len(field.cliques.kinds))]
         for scope, costs in terms:
             scope = scope[field.cardinalities[scope] > 1]
@@ -85,15 +88,19 @@ class _Network:
         return (sorted(part) for part in nx.connected_components(graph))
 
     def _scaled(self, part: list[int]) -> dict[tuple[int, ...], np.ndarray]:
-        return {scope: costs - costs.min() for scope, costs in self.tables.items() if scope and scope[0] in part}
+        return {
+            scope: costs - costs.min() for scope, costs in self.tables.items() if scope and scope[0] in part
+        }
 
     def _factors(self, part: list[int]) -> list[Any]:
         from pgmpy.factors.discrete import DiscreteFactor
 
-        return [DiscreteFactor(scope, costs.shape, np.exp(-costs)) for scope, costs in self._scaled(part).items()]
+        return [
+            DiscreteFactor(scope, costs.shape, np.exp(-costs)) for scope, costs in self._scaled(part).items()
+        ]
 
     def _check(self, part: list[int], weight: float) -> None:
-        """Underflow takes less than exp(-_SAFE_COST) from each configuration, and nothing if costs are small."""
+        """Underflow takes under exp(-_SAFE_COST) from each configuration, or nothing if costs are small."""
         worst = sum(costs[costs < np.inf].max() for costs in self._scaled(part).values())
         lost = sum(math.log(len(self.tables[variable,])) for variable in part) - _SAFE_COST
         if not math.isfinite(weight) or (worst > _SAFE_COST and weight < math.exp(min(lost, 700))):
@@ -109,7 +116,9 @@ class _Network:
         from pgmpy.models import DiscreteMarkovNetwork
 
         if part[0] not in self._engines:
-            model = DiscreteMarkovNetwork([(a, b) for scope in self._scaled(part) for a in scope for b in scope if a < b])
+            model = DiscreteMarkovNetwork(
+                [(a, b) for scope in self._scaled(part) for a in scope for b in scope if a < b]
+            )
             model.add_nodes_from(part)
             model.add_factors(*self._factors(part))
             self._engines[part[0]] = VariableElimination(model)
@@ -119,7 +128,7 @@ class _Network:
         return weights
 
     def maximise(self, part: list[int]) -> None:
-        """Set a component's `states` with pgmpy's factor algebra, as its `map_query` builds the whole joint."""
+        """Set a component's `states` by pgmpy's factor algebra: its `map_query` builds the whole joint."""
         factors, products = self._factors(part), []
         for variable in (variable for variable in self._order if variable in part):
             product = reduce(operator.mul, [factor for factor in factors if variable in factor.variables])
@@ -128,5 +137,7 @@ class _Network:
             products.append((variable, product))
         self._check(part, float(products[-1][1].values.max()))
         for variable, product in reversed(products):
-            given = tuple(slice(None) if other == variable else self.states[other] for other in product.variables)
+            given = tuple(
+                slice(None) if other == variable else self.states[other] for other in product.variables
+            )
             self.states[variable] = product.values[given].argmax()

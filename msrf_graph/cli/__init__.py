@@ -42,7 +42,9 @@ def _app(arguments: Sequence[str]) -> typer.Typer:
         """Inference in discrete random fields."""
 
     named = arguments[0] in registry.entries("commands")  # then no other command needs importing
-    commands = {arguments[0]: registry.load("commands", arguments[0])} if named else registry.load_all("commands")
+    commands = (
+        {arguments[0]: registry.load("commands", arguments[0])} if named else registry.load_all("commands")
+    )
     for name, command in commands.items():
         app.command(name)(command)
     return app

@@ -12,7 +12,9 @@ from msrf_graph.cli.solve import Seed
 
 
 def demo(
-    output: Annotated[Path, typer.Option("-o", "--output", metavar="DIR", help="For the pictures.")] = Path("demo-output"),
+    output: Annotated[Path, typer.Option("-o", "--output", metavar="DIR", help="For the pictures.")] = Path(
+        "demo-output"
+    ),
     seed: Seed = 0,
 ) -> None:
     """Solve a small model of each factor type with every backend, and draw the answers."""
@@ -21,7 +23,9 @@ def demo(
         example = make()
         print(f"{example.title}\n{'=' * len(example.title)}", flush=True)
         field = mg.compile(example.model)
-        marginals, assignments = (mg.compare(field, query, rng=seed) for query in ("marginals", "most_probable"))
+        marginals, assignments = (
+            mg.compare(field, query, rng=seed) for query in ("marginals", "most_probable")
+        )
         _save_picture(example, marginals, assignments, output / f"{name}.png")
         print(marginals, assignments, f"Saved {output / f'{name}.png'}", sep="\n\n", end="\n\n", flush=True)
 

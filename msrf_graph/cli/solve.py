@@ -20,11 +20,17 @@ class Task(enum.StrEnum):
 
 _QUERIES = {Task.MAR: mg.marginals, Task.MAP: mg.most_probable, Task.PR: mg.log_partition}
 
-ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A UAI, BIF, XMLBIF or NET file, or one gzipped.")]
+ModelFile = Annotated[
+    Path, typer.Argument(metavar="MODEL", help="A UAI, BIF, XMLBIF or NET file, or one gzipped.")
+]
 EvidenceFile = Annotated[Path | None, typer.Option(metavar="FILE", help="A UAI evidence file.")]
-TaskOption = Annotated[Task, typer.Option(case_sensitive=False, help="Marginals, most probable states, or log10 Z.")]
+TaskOption = Annotated[
+    Task, typer.Option(case_sensitive=False, help="Marginals, most probable states, or log10 Z.")
+]
 Seed = Annotated[int, typer.Option(min=0, help="For the backends that draw random numbers.")]
-Output = Annotated[Path | None, typer.Option("-o", "--output", metavar="FILE", help="Write here, not to stdout.")]
+Output = Annotated[
+    Path | None, typer.Option("-o", "--output", metavar="FILE", help="Write here, not to stdout.")
+]
 
 
 def solve(
@@ -48,7 +54,9 @@ def compare(
     model: ModelFile,
     evidence: EvidenceFile = None,
     task: TaskOption = Task.MAR,
-    backend: Annotated[list[str] | None, typer.Option(metavar="NAME", help="May be repeated. Default: all.")] = None,
+    backend: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="May be repeated. Default: all.")
+    ] = None,
     seed: Seed = 0,
     output: Output = None,
 ) -> None:

@@ -13,7 +13,9 @@ from msrf_graph.model.factor import Factor, Shape
 
 def _is_cost(factor: Factor, attribute: Any, value: Any) -> None:
     if not isinstance(value, numbers.Real) or not float(value) > -math.inf:
-        raise ModelError(f"{type(factor).__name__}'s {attribute.alias} must be a number or inf, not {value!r}")
+        raise ModelError(
+            f"{type(factor).__name__}'s {attribute.alias} must be a number or inf, not {value!r}"
+        )
 
 
 def _is_cap(factor: Factor, attribute: Any, value: Any) -> None:

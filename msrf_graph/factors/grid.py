@@ -10,6 +10,8 @@ from msrf_graph.model.builder import Builder
 from msrf_graph.model.factor import Factor, frozen_array
 from msrf_graph.model.graph import not_a_factor
 
+_UNWEIGHTED = np.ones(()), np.ones(())
+
 
 def _weights(weights: Any) -> tuple[np.ndarray, ...] | None:
     if weights is None:
@@ -42,15 +44,18 @@ class Grid(Factor):
             raise ModelError(f"in mg.Grid, {not_a_factor(value)}")
 
     def cost(self, states: np.ndarray) -> np.ndarray:
-        return sum(
+        sides = [
             (np.where(weights == 0, 0, self.pair_factor.cost(pairs)) * weights).sum(axis=(-2, -1))
-            for pairs, weights in zip(_neighbours(states), self.weights or np.ones(2))
-        )
+            for pairs, weights in zip(_neighbours(states), self.weights or _UNWEIGHTED)
+        ]
+        return sides[0] + sides[1]
 
     def expand(self, variables: np.ndarray, builder: Builder) -> None:
         if variables.ndim != 2:
             raise ModelError("it needs one array node of shape (H, W)")
-        for side, pairs, weights in zip(("down", "right"), _neighbours(variables), self.weights or np.ones(2)):
+        for side, pairs, weights in zip(
+            ("down", "right"), _neighbours(variables), self.weights or _UNWEIGHTED
+        ):
             if weights.ndim and weights.shape != pairs.shape[:2]:
                 raise ModelError(f"its '{side}' weights have shape {weights.shape}, not {pairs.shape[:2]}")
             builder.add(self.pair_factor, pairs.reshape(-1, 2), weights.ravel())

@@ -38,7 +38,9 @@ class Table(Factor):
 
     def check(self, shape: Shape) -> None:
         if shape != self.costs.shape:
-            raise ModelError(f"its shape is {self.costs.shape}, but the scope's numbers of states are {shape}")
+            raise ModelError(
+                f"its shape is {self.costs.shape}, but the scope's numbers of states are {shape}"
+            )
 
     def tabulate(self, shape: Shape) -> np.ndarray:
         return self.costs.ravel()

@@ -18,7 +18,9 @@ def _suffix(path: Path) -> str:
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
     if suffix not in (*_UAI, *networks.FORMATS):
         known = ", ".join([".uai", ".LG", *networks.FORMATS])
-        raise FormatError(f"its name does not give a format; it must end in one of {known}, with or without .gz")
+        raise FormatError(
+            f"its name does not give a format; it must end in one of {known}, with or without .gz"
+        )
     return suffix
 
 
@@ -57,4 +59,7 @@ def read_evidence(path: str | os.PathLike[str], model: Model) -> list[dict[Hasha
         if any(node.shape for node in nodes):
             raise FormatError("an evidence file cannot address array nodes; pass a masked array instead")
         rows = uai.parse_evidence(read_text(path), [node.states for node in nodes])
-    return [{nodes[variable].name: nodes[variable].label(state) for variable, state in row.items()} for row in rows]
+    return [
+        {nodes[variable].name: nodes[variable].label(state) for variable, state in row.items()}
+        for row in rows
+    ]

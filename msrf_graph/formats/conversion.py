@@ -21,7 +21,9 @@ def from_pgmpy(model: Any) -> nx.Graph:
 
     bayesian = isinstance(model, DiscreteBayesianNetwork)
     if not bayesian and not isinstance(model, DiscreteMarkovNetwork | FactorGraph):
-        raise ModelError(f"from_pgmpy takes a discrete pgmpy network or factor graph, not {type(model).__name__}")
+        raise ModelError(
+            f"from_pgmpy takes a discrete pgmpy network or factor graph, not {type(model).__name__}"
+        )
     factors = model.cpds if bayesian else model.factors
     if not all(isinstance(factor, DiscreteFactor) for factor in factors):
         raise ModelError("from_pgmpy takes only tables: TabularCPD and DiscreteFactor")
@@ -33,14 +35,18 @@ def from_pgmpy(model: Any) -> nx.Graph:
     for name in model.nodes():
         if not isinstance(name, DiscreteFactor):
             if name not in states:
-                raise ModelError(f"node {name!r} has no {'CPD' if bayesian else 'factor'}, so its states are unknown")
+                raise ModelError(
+                    f"node {name!r} has no {'CPD' if bayesian else 'factor'}, so its states are unknown"
+                )
             graph.add_node(name, states=states[name])
     for factor in factors:
         weights, scope = np.asarray(factor.values), list(factor.variables)
         for axis, name in enumerate(scope):
             labels = list(factor.state_names[name])
             if len(labels) != len(states[name]) or set(labels) != set(states[name]):
-                raise ModelError(f"node {name!r} has the states {states[name]} in one table and {labels} in another")
+                raise ModelError(
+                    f"node {name!r} has the states {states[name]} in one table and {labels} in another"
+                )
             weights = weights.take([labels.index(label) for label in states[name]], axis)
         if bayesian:  # the child goes last
             weights, scope = np.moveaxis(weights, 0, -1), scope[1:] + scope[:1]
@@ -65,11 +71,15 @@ def to_pgmpy(model: Model) -> Any:
     merged: dict[tuple[int, ...], np.ndarray] = {}
     for scope, costs in terms_of(field):
         key = tuple(sorted(scope))
-        merged[key] = merged.get(key, 0) + costs.reshape(field.cardinalities[scope]).transpose(np.argsort(scope))
-    network = DiscreteMarkovNetwork([(names[a], names[b]) for scope in merged for a in scope for b in scope if a < b])
+        merged[key] = merged.get(key, 0) + costs.reshape(field.cardinalities[scope]).transpose(
+            np.argsort(scope)
+        )
+    network = DiscreteMarkovNetwork(
+        [(names[a], names[b]) for scope in merged for a in scope for b in scope if a < b]
+    )
     network.add_nodes_from(names)
-    for scope, costs in merged.items():
-        states = {names[variable]: labels[variable] for variable in scope}
+    for key, costs in merged.items():
+        states = {names[variable]: labels[variable] for variable in key}
         network.add_factors(DiscreteFactor(list(states), costs.shape, weights_of(costs), states))
     return network
 
@@ -81,12 +91,18 @@ def bayesian_network(field: Field, tolerance: float, as_text: bool = False) -> A
 
     terms = [(s, c.reshape(field.cardinalities[s])) for s, c in terms_of(field) if c.any() or len(s) > 1]
     covered = {scope[-1] for scope, _ in terms}
-    terms += [([v], np.zeros(1)) for v in np.flatnonzero(field.cardinalities == 1).tolist() if v not in covered]
+    terms += [
+        ([v], np.zeros(1)) for v in np.flatnonzero(field.cardinalities == 1).tolist() if v not in covered
+    ]
     arcs = nx.DiGraph((parent, scope[-1]) for scope, _ in terms for parent in scope[:-1])
     with np.errstate(over="ignore"):
         normalised = all(np.abs(np.exp(-costs).sum(axis=-1) - 1).max() <= tolerance for _, costs in terms)
     children = sorted(scope[-1] for scope, _ in terms)
-    if not normalised or children != list(range(len(field.cardinalities))) or not nx.is_directed_acyclic_graph(arcs):
+    if (
+        not normalised
+        or children != list(range(len(field.cardinalities)))
+        or not nx.is_directed_acyclic_graph(arcs)
+    ):
         return None
     names, labels = _names(field)
     if as_text:
@@ -100,7 +116,9 @@ def bayesian_network(field: Field, tolerance: float, as_text: bool = False) -> A
         *parents, child = (names[variable] for variable in scope)
         values = weights_of(costs).reshape(-1, costs.shape[-1]).T
         states = {names[variable]: labels[variable] for variable in scope}
-        network.add_cpds(TabularCPD(child, len(values), values, parents or None, costs.shape[:-1] or None, states))
+        network.add_cpds(
+            TabularCPD(child, len(values), values, parents or None, costs.shape[:-1] or None, states)
+        )
     return network
 
 
@@ -113,5 +131,7 @@ def _names(field: Field) -> tuple[list[Hashable], list[list[Hashable]]]:
     derived = field.cardinalities[field.declared :]
     names += [("derived", number) for number in range(len(derived))]
     if len(set(names)) < len(names):
-        raise ModelError("a node has the name that a pixel or a derived variable would get in pgmpy; rename it")
+        raise ModelError(
+            "a node has the name that a pixel or a derived variable would get in pgmpy; rename it"
+        )
     return names, labels + [list(range(count)) for count in derived]

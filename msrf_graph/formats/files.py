@@ -25,7 +25,9 @@ def read_text(path: Path) -> str:
         with opener(path, "rt", encoding="utf-8-sig") as file:
             return file.read()
     except UnicodeDecodeError:
-        raise FormatError("it is not UTF-8 text; save it as UTF-8 or, if it is gzipped, end its name in .gz") from None
+        raise FormatError(
+            "it is not UTF-8 text; save it as UTF-8 or, if it is gzipped, end its name in .gz"
+        ) from None
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise FormatError(f"it cannot be read as gzip: {error}") from None
 
@@ -33,7 +35,9 @@ def read_text(path: Path) -> str:
 def write_text(path: Path, text: str) -> None:
     """Write the whole file or, on failure, leave what was there."""
     data = gzip.compress(text.encode(), 6, mtime=0) if path.suffix.lower() == ".gz" else text.encode()
-    if path.is_symlink() or (path.exists() and not path.is_file()):  # such as /dev/stdout: not ours to replace
+    if path.is_symlink() or (
+        path.exists() and not path.is_file()
+    ):  # such as /dev/stdout: not ours to replace
         path.write_bytes(data)
         return
     temporary = path.with_name(f".{secrets.token_hex(6)}.part")

@@ -30,10 +30,14 @@ def render(field: Field) -> str | None:
         {"variable": node.first, "name": str(node.name), "states": node.labels or tuple(range(node.states))}
         for node in nodes
     ]
-    text = json.dumps({"version": VERSION, "variables": entries}, indent=1, default=lambda x: getattr(x, "item", dict)())
+    text = json.dumps(
+        {"version": VERSION, "variables": entries}, indent=1, default=lambda x: getattr(x, "item", dict)()
+    )
     for node, entry in zip(nodes, json.loads(text)["variables"]):
         if node.labels is not None and _hashable(entry["states"]) != node.labels:
-            raise FormatError(f"the state labels of node {node.name!r} would be lost; use strings, numbers or tuples")
+            raise FormatError(
+                f"the state labels of node {node.name!r} would be lost; use strings, numbers or tuples"
+            )
     return text
 
 

@@ -43,7 +43,9 @@ class _Tokens:
 
     def end(self, what: str) -> None:
         if extra := self.words[self.at :]:
-            raise FormatError(f"it goes on after {what}, with {len(extra):,} more tokens from {extra[0][:30]!r}")
+            raise FormatError(
+                f"it goes on after {what}, with {len(extra):,} more tokens from {extra[0][:30]!r}"
+            )
 
 
 def parse(text: str, logs: bool) -> nx.Graph:
@@ -60,7 +62,9 @@ def parse(text: str, logs: bool) -> nx.Graph:
     for index in range(tokens.one("the number of factors")):
         scope = tokens.whole(tokens.one(f"the size of scope {index}"), f"a variable of scope {index}")
         if scope and max(scope) >= len(cardinalities):
-            raise FormatError(f"scope {index} names variable {max(scope)}, but the last is {len(cardinalities) - 1}")
+            raise FormatError(
+                f"scope {index} names variable {max(scope)}, but the last is {len(cardinalities) - 1}"
+            )
         if len(set(scope)) < len(scope):
             raise FormatError(f"scope {index} names a variable twice")
         scopes.append(scope if len(scope) <= _MOST_AXES else [v for v in scope if cardinalities[v] > 1])
@@ -69,13 +73,18 @@ def parse(text: str, logs: bool) -> nx.Graph:
         size, needed = tokens.one(f"the size of table {index}"), math.prod(cardinalities[v] for v in scope)
         if size != needed:
             expected = f"{needed:,}" if needed < 10**18 else "more than 10^18"
-            raise FormatError(f"table {index} claims {size:,} entries, but its scope has {expected} configurations")
+            raise FormatError(
+                f"table {index} claims {size:,} entries, but its scope has {expected} configurations"
+            )
         words += tokens.take(size, f"table {index}")
         ends.append(len(words))
     tokens.end("the last table")
     costs = _costs(words, logs)
     if (wrong := np.flatnonzero(~(costs > -np.inf))).size:
-        index, what = np.searchsorted(ends, wrong[0], "right") - 1, "the log of a weight" if logs else "a weight"
+        index, what = (
+            np.searchsorted(ends, wrong[0], "right") - 1,
+            "the log of a weight" if logs else "a weight",
+        )
         hint = "" if logs else " (a finite number, 0 or more; a file of logs must end in .LG)"
         raise FormatError(f"table {index} holds {words[wrong[0]][:30]!r}, which is not {what}{hint}")
     graph = nx.Graph()
@@ -95,9 +104,13 @@ def _costs(words: list[str], logs: bool) -> np.ndarray:
         return 0.0 - values
     with np.errstate(divide="ignore", invalid="ignore"):
         costs = 0.0 - np.log(values)
-    extreme = np.flatnonzero(np.abs(costs) > LARGEST_COST).tolist()  # 1e-400 is a weight, though a float makes it 0
+    extreme = np.flatnonzero(
+        np.abs(costs) > LARGEST_COST
+    ).tolist()  # 1e-400 is a weight, though a float makes it 0
     exact = {word: _decimal(word) for word in {words[at] for at in extreme}}
-    logged = {word: math.nan if value.is_nan() or value < 0 else -float(value.ln()) for word, value in exact.items()}
+    logged = {
+        word: math.nan if value.is_nan() or value < 0 else -float(value.ln()) for word, value in exact.items()
+    }
     costs[extreme] = [logged[words[at]] for at in extreme]
     return costs
 
@@ -113,10 +126,19 @@ def _decimal(word: str) -> Decimal:
 def render(field: Field, logs: bool) -> str:
     """The text of a UAI file. Array nodes become their variables, and derived variables come last."""
     terms = [(scope, costs) for scope, costs in terms_of(field) if costs.any() or len(scope) > 1]
-    lines = ["MARKOV", str(len(field.cardinalities)), " ".join(map(str, field.cardinalities.tolist())), str(len(terms))]
+    lines = [
+        "MARKOV",
+        str(len(field.cardinalities)),
+        " ".join(map(str, field.cardinalities.tolist())),
+        str(len(terms)),
+    ]
     lines += [" ".join(map(str, [len(scope), *scope])) for scope, _ in terms]
     for _, costs in terms:
-        lines += ["", str(len(costs)), " ".join(map(repr, (0.0 - costs if logs else weights_of(costs)).tolist()))]
+        lines += [
+            "",
+            str(len(costs)),
+            " ".join(map(repr, (0.0 - costs if logs else weights_of(costs)).tolist())),
+        ]
     return "\n".join(lines) + "\n"
 
 
@@ -140,9 +162,13 @@ def _observations(numbers: list[int], cardinalities: list[int]) -> dict[int, int
     row: dict[int, int] = {}
     for variable, state in zip(numbers[::2], numbers[1::2]):
         if variable >= len(cardinalities):
-            raise FormatError(f"it observes variable {variable}, but the model's last is {len(cardinalities) - 1}")
+            raise FormatError(
+                f"it observes variable {variable}, but the model's last is {len(cardinalities) - 1}"
+            )
         if state >= cardinalities[variable]:
-            raise FormatError(f"it gives variable {variable} state {state}, but its last is {cardinalities[variable] - 1}")
+            raise FormatError(
+                f"it gives variable {variable} state {state}, but its last is {cardinalities[variable] - 1}"
+            )
         if row.setdefault(variable, state) != state:
             raise FormatError(f"it gives variable {variable} two states, {row[variable]} and {state}")
     return row

@@ -14,11 +14,17 @@ def terms_of(field: Field) -> list[tuple[list[int], np.ndarray]]:
     unaries = np.split(field.unary, field.offsets[1:])[:-1]
     if field.constant and not unaries:
         raise ModelError("a model with no nodes has nowhere to keep its constant cost")
-    terms = [([variable], costs + (0 if variable else field.constant)) for variable, costs in enumerate(unaries)]
-    return terms + [(field.scope(clique).tolist(), field.table(clique)) for clique in range(len(field.cliques.kinds))]
+    terms = [
+        ([variable], costs + (0 if variable else field.constant)) for variable, costs in enumerate(unaries)
+    ]
+    return terms + [
+        (field.scope(clique).tolist(), field.table(clique)) for clique in range(len(field.cliques.kinds))
+    ]
 
 
 def weights_of(costs: np.ndarray) -> np.ndarray:
     if (largest := np.abs(costs[costs < np.inf]).max(initial=0)) > LARGEST_COST:
-        raise ModelError(f"a cost of size {largest:g} has no weight in floating point; only a .LG file can hold it")
+        raise ModelError(
+            f"a cost of size {largest:g} has no weight in floating point; only a .LG file can hold it"
+        )
     return np.exp(-costs)

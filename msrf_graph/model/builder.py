@@ -114,7 +114,9 @@ class Builder:
         which, arities, variables, weights = (np.concatenate(column) for column in zip(*self._chunks))
         offsets = _starts(self._cardinalities)
         no_tables = np.full(len(kinds), -1), np.empty(0)
-        cliques = Cliques(self._cardinalities, offsets, _starts(arities), variables, which, weights, *no_tables)
+        cliques = Cliques(
+            self._cardinalities, offsets, _starts(arities), variables, which, weights, *no_tables
+        )
         eager, entries = [], 0
         for index, kind in enumerate(kinds):
             size = math.prod(kind.shape)

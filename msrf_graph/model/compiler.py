@@ -71,7 +71,10 @@ def compile(model: Model) -> Field:
         else:
             constant += tabulate(Kind(factor, shape, scope))[0]
     builder._extend(
-        np.array(kinds, np.int32), np.array(arities, np.int64), np.array(variables, np.int32), np.ones(len(kinds))
+        np.array(kinds, np.int32),
+        np.array(arities, np.int64),
+        np.array(variables, np.int32),
+        np.ones(len(kinds)),
     )
     for factor, scope in composite:
         builder._expand(factor, scope, _variables_of(factor, [nodes[name] for name in scope]))
@@ -136,7 +139,9 @@ def _check_symmetric(edges: list[Kind]) -> None:
         tables = np.reshape([tabulate(kind) for kind in kinds], (-1, rows, columns))
         turned = tables
         if rows != columns:
-            turned = np.reshape([_table_or_nan(kind.factor, (columns, rows)) for kind in kinds], (-1, columns, rows))
+            turned = np.reshape(
+                [_table_or_nan(kind.factor, (columns, rows)) for kind in kinds], (-1, columns, rows)
+            )
         same = np.isclose(tables, turned.swapaxes(1, 2), rtol=1e-12, atol=1e-12).all(axis=(1, 2))
         if not same.all():
             raise ModelError(

@@ -182,6 +182,7 @@ class Field:
                 f"this backend needs the costs as tables, which would take {amount(8 * entries)}, and the "
                 f"limit is {amount(8 * MAX_TABLE_ENTRIES)}; the largest is {largest}; 'gibbs' needs no table"
             )
+        cache: dict[str, tuple[Hashable, Any]]
         cliques, cache = self.cached(
             "tabulated", missing, lambda: (with_tables(self.cliques, self.kinds, missing), {})
         )
@@ -238,7 +239,9 @@ def with_tables(cliques: Cliques, kinds: tuple[Kind, ...], chosen: Iterable[int]
     if cliques.weights.min(initial=0) < 0:
         wrong = np.flatnonzero(_ranges(result).hard & (cliques.weights < 0))
         if len(wrong):
-            raise ModelError(f"{kinds[cliques.kinds[wrong[0]]]}: a negative weight multiplies an infinite cost")
+            raise ModelError(
+                f"{kinds[cliques.kinds[wrong[0]]]}: a negative weight multiplies an infinite cost"
+            )
     return result
 
 

@@ -105,7 +105,9 @@ def _read_states(name: Hashable, states: Any) -> tuple[int, tuple[Hashable, ...]
     if isinstance(states, np.ndarray):
         states = [tuple(row) for row in states.tolist()] if states.ndim == 2 else states.tolist()
     if isinstance(states, list | tuple) or (
-        isinstance(states, Iterable) and hasattr(states, "__len__") and not isinstance(states, str | set | frozenset)
+        isinstance(states, Iterable)
+        and hasattr(states, "__len__")
+        and not isinstance(states, str | set | frozenset)
     ):
         labels = tuple(states)
         try:

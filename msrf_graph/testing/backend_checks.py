@@ -45,7 +45,9 @@ def check_backend(
                 except (mg.Unsupported, mg.TooLarge):
                     continue
                 except (AssertionError, mg.Error) as error:
-                    raise AssertionError(f"{name}, {query}, model {index}, evidence {evidence}: {error}") from error
+                    raise AssertionError(
+                        f"{name}, {query}, model {index}, evidence {evidence}: {error}"
+                    ) from error
     require(answered > 0, f"{name} answered no query")
 
 
@@ -64,7 +66,9 @@ def _evidence_for(field: mg.Field) -> list[dict[Any, Any]]:
     """None, and then possible evidence: one variable observed, and a likelihood on the last node."""
     nodes, best = list(field.nodes.values()), mg.most_probable(field, "enumerate")
     first, last = nodes[0], nodes[-1]
-    observed = np.ma.array(best[first.name], mask=first.variables > first.first) if first.shape else best[first.name]
+    observed = (
+        np.ma.array(best[first.name], mask=first.variables > first.first) if first.shape else best[first.name]
+    )
     return [{}, {last.name: mg.Likelihood(np.arange(last.states) + 0.5), first.name: observed}]
 
 
@@ -75,7 +79,9 @@ def _close(what: str, answer: Any, error: float, tolerance: float | None) -> Non
 
 
 def _repeats(first: Any, second: Any) -> None:
-    require(all(np.array_equal(first[node], second[node]) for node in first), "the same rng gave another answer")
+    require(
+        all(np.array_equal(first[node], second[node]) for node in first), "the same rng gave another answer"
+    )
 
 
 def _check_marginals(field: mg.Field, solver: mg.Backend, tolerance: float | None) -> None:
@@ -83,7 +89,10 @@ def _check_marginals(field: mg.Field, solver: mg.Backend, tolerance: float | Non
     for node, expected in truth.items():
         found = answer[node]
         require((found >= 0).all() and np.allclose(found.sum(axis=-1), 1), f"{node!r} has no distribution")
-        require(not found[field.nodes[node].per_state(field.unary) == np.inf].any(), f"{node!r} has weight on a state that the evidence forbids")
+        require(
+            not found[field.nodes[node].per_state(field.unary) == np.inf].any(),
+            f"{node!r} has weight on a state that the evidence forbids",
+        )
         _close(f"the marginal of {node!r}", answer, np.abs(found - expected).max(), tolerance)
     if answer.log_z is not None:
         _close("log_z", answer, abs(answer.log_z - truth.log_z), tolerance)
@@ -95,7 +104,10 @@ def _check_most_probable(field: mg.Field, solver: mg.Backend, tolerance: float |
     require(mg.energy(field, answer) < np.inf, "the assignment is forbidden")
     require(answer.energy >= truth.energy - _EXACT, "a derived variable disagrees with its inputs")
     _close("the energy", answer, answer.energy - truth.energy, tolerance)
-    require(answer.lower_bound is None or answer.lower_bound <= truth.energy + _EXACT, "the lower bound is too high")
+    require(
+        answer.lower_bound is None or answer.lower_bound <= truth.energy + _EXACT,
+        "the lower bound is too high",
+    )
     _repeats(answer, mg.most_probable(field, solver, rng=0))
 
 
@@ -103,11 +115,16 @@ def _check_sample(field: mg.Field, solver: mg.Backend, tolerance: float | None) 
     answer, truth = mg.sample(field, solver, n=_DRAWS, rng=0), mg.marginals(field, "enumerate")
     limit = 0.0 if answer.exact else tolerance
     for name, node in field.nodes.items():
-        require(answer[name].shape == (_DRAWS, *node.shape), f"{name!r} has draws of shape {answer[name].shape}")
+        require(
+            answer[name].shape == (_DRAWS, *node.shape), f"{name!r} has draws of shape {answer[name].shape}"
+        )
         states = node.per_variable(answer._values)
         frequencies, p = (states[..., None] == np.arange(node.states)).mean(axis=0), truth[name]
         noise = 5 * np.sqrt(np.abs(p * (1 - p)) / _DRAWS) + 3 / _DRAWS
-        require(limit is None or (np.abs(frequencies - p) <= limit + noise).all(), f"{name!r} is drawn at wrong rates")
+        require(
+            limit is None or (np.abs(frequencies - p) <= limit + noise).all(),
+            f"{name!r} is drawn at wrong rates",
+        )
     for states in np.unique(answer._values, axis=0):
         require(field.energy(states) < np.inf, "a draw is forbidden, or breaks the evidence")
     _repeats(answer, mg.sample(field, solver, n=_DRAWS, rng=0))

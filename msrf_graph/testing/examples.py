@@ -30,7 +30,9 @@ def random_model(
         return np.where(banned, np.inf, table)
 
     graph = nx.Graph()
-    graph.add_nodes_from((node, {"states": int(counts[node]), "cost": costs([node])}) for node in range(nodes))
+    graph.add_nodes_from(
+        (node, {"states": int(counts[node]), "cost": costs([node])}) for node in range(nodes)
+    )
     scopes, joined = [], 1
     while joined < nodes:
         new = list(range(joined, min(joined + int(rng.integers(1, 3)), nodes)))

@@ -16,7 +16,9 @@ MAX_CONFIGURATIONS = 1 << 18
 _MOVES = 4000
 
 
-def check_factor(factor: mg.Factor, states: int | Sequence[int], *, shape: tuple[int, ...] = (), rng: int = 0) -> None:
+def check_factor(
+    factor: mg.Factor, states: int | Sequence[int], *, shape: tuple[int, ...] = (), rng: int = 0
+) -> None:
     """Check a factor on nodes with these numbers of `states`, or on one array node of this `shape`.
 
     `cost` must be vectorised, and `tabulate`, `symmetric`, `expand`, `reduce` and `move` must agree with
@@ -36,7 +38,9 @@ def check_factor(factor: mg.Factor, states: int | Sequence[int], *, shape: tuple
         graph.add_nodes_from((node, {"states": count}) for node, count in enumerate(states))
         counts, shape = tuple(states), (len(states),)
     if math.prod(counts) > MAX_CONFIGURATIONS:
-        raise mg.TooLarge(f"check_factor enumerates, up to {MAX_CONFIGURATIONS:,} configurations; give it a smaller case")
+        raise mg.TooLarge(
+            f"check_factor enumerates, up to {MAX_CONFIGURATIONS:,} configurations; give it a smaller case"
+        )
     name, everything = type(factor).__name__, configurations(counts, np.arange(math.prod(counts)))
     costs = _check_cost(factor, everything.reshape(-1, *shape), generator)
     mg.add_factor(graph, factor, list(graph))
@@ -44,8 +48,13 @@ def check_factor(factor: mg.Factor, states: int | Sequence[int], *, shape: tuple
     for kind in field.kinds or [(factor, counts)]:
         _check_clique(kind[0], kind[1], generator)
     for entry in generator.permutation(len(costs))[:500]:
-        full = field.derive(np.append(everything[entry], np.zeros(len(field.cardinalities) - len(counts), int)))
-        require(_same(field.energy(full), costs[entry]), f"{name}.expand disagrees with cost at {everything[entry]}")
+        full = field.derive(
+            np.append(everything[entry], np.zeros(len(field.cardinalities) - len(counts), int))
+        )
+        require(
+            _same(field.energy(full), costs[entry]),
+            f"{name}.expand disagrees with cost at {everything[entry]}",
+        )
     if offers(factor, "move"):
         _check_move(factor, everything, costs, shape, generator)
 
@@ -58,15 +67,21 @@ def _check_cost(factor: mg.Factor, states: np.ndarray, rng: np.random.Generator)
     name, given = type(factor).__name__, states.copy()
     costs = np.asarray(factor.cost(given), float)
     require(np.array_equal(given, states), f"{name}.cost changes its argument")
-    require(costs.shape == states.shape[:1], f"{name}.cost gave shape {costs.shape} for states {states.shape}")
+    require(
+        costs.shape == states.shape[:1], f"{name}.cost gave shape {costs.shape} for states {states.shape}"
+    )
     require((costs > -np.inf).all(), f"{name}.cost gave NaN or -inf")
     for leading in ((), (1,), (2, 3)):
         chosen = rng.integers(len(states), size=leading)
         try:
             agrees = _same(factor.cost(states[chosen]), costs[chosen])
         except (IndexError, ValueError) as error:
-            raise AssertionError(f"{name}.cost fails on states of shape {states[chosen].shape}: {error}") from error
-        require(agrees, f"{name}.cost is not vectorised: it differs on states of shape {states[chosen].shape}")
+            raise AssertionError(
+                f"{name}.cost fails on states of shape {states[chosen].shape}: {error}"
+            ) from error
+        require(
+            agrees, f"{name}.cost is not vectorised: it differs on states of shape {states[chosen].shape}"
+        )
     return costs
 
 
@@ -86,26 +101,44 @@ def _check_clique(factor: mg.Factor, counts: tuple[int, ...], rng: np.random.Gen
             if scale and rng.random() < 0.6:
                 sides = [counts[axis] for axis in subset]
                 incoming[subset] = np.where(rng.random(sides) < 0.15, np.inf, rng.normal(0, scale, sides))
-                whole = whole + incoming[subset].reshape([counts[axis] if axis in subset else 1 for axis in axes])
+                whole = whole + incoming[subset].reshape(
+                    [counts[axis] if axis in subset else 1 for axis in axes]
+                )
         others = tuple(axis for axis in axes if axis not in keep)
         expected = whole.min(axis=others) if minimise else -logsumexp(-whole, axis=others)
         found = factor.reduce(counts, incoming, keep, minimise)
-        require(_same(found, expected), f"{name}.reduce disagrees with cost, for {keep=}, {minimise=}, on {list(incoming)}")
+        require(
+            _same(found, expected),
+            f"{name}.reduce disagrees with cost, for {keep=}, {minimise=}, on {list(incoming)}",
+        )
 
 
 def _check_move(
-    factor: mg.Factor, everything: np.ndarray, costs: np.ndarray, shape: tuple[int, ...], rng: np.random.Generator
+    factor: mg.Factor,
+    everything: np.ndarray,
+    costs: np.ndarray,
+    shape: tuple[int, ...],
+    rng: np.random.Generator,
 ) -> None:
     """Exact draws must still be exact after a move: in each variable, each pair, and the mean energy."""
-    name, counts, variables = type(factor).__name__, everything.max(axis=0) + 1, np.arange(everything.shape[1])
+    name, counts, variables = (
+        type(factor).__name__,
+        everything.max(axis=0) + 1,
+        np.arange(everything.shape[1]),
+    )
     for temperature, pin in ((1.0, False), (0.5, True)):
-        own = np.where(np.arange(counts.max()) < counts[:, None], rng.normal(size=(len(counts), counts.max())), np.inf)
+        own = np.where(
+            np.arange(counts.max()) < counts[:, None], rng.normal(size=(len(counts), counts.max())), np.inf
+        )
         if pin:
             own[0, np.arange(counts.max()) != everything[costs.argmin(), 0]] = np.inf
         energies = (costs + own[variables, everything].sum(axis=1)) / temperature
         p = np.exp(-energies - logsumexp(-energies))
         starts = everything[rng.choice(len(p), _MOVES, p=p)]
-        moved = [factor.move(start.reshape(shape), own.reshape(*shape, -1).copy(), temperature, rng) for start in starts]
+        moved = [
+            factor.move(start.reshape(shape), own.reshape(*shape, -1).copy(), temperature, rng)
+            for start in starts
+        ]
         ends = np.ravel_multi_index(tuple(np.reshape(moved, (_MOVES, -1)).T), counts)
         require(np.isfinite(energies[ends]).all(), f"{name}.move reached a forbidden configuration")
         features = [np.where(p > 0, energies, 0)]
@@ -114,4 +147,7 @@ def _check_move(
         for feature in features:
             mean = p @ feature
             noise = 5 * math.sqrt(p @ (feature - mean) ** 2 / _MOVES) + 3 / _MOVES
-            require(abs(feature[ends].mean() - mean) <= noise, f"{name}.move does not keep the distribution at {temperature=}")
+            require(
+                abs(feature[ends].mean() - mean) <= noise,
+                f"{name}.move does not keep the distribution at {temperature=}",
+            )

@@ -11,7 +11,9 @@ from hypothesis.extra.numpy import arrays
 import msrf_graph as mg
 
 
-def costs(shape: int | tuple[int, ...], *, limit: float = 5.0, hard: bool = False) -> st.SearchStrategy[np.ndarray]:
+def costs(
+    shape: int | tuple[int, ...], *, limit: float = 5.0, hard: bool = False
+) -> st.SearchStrategy[np.ndarray]:
     """Arrays of costs within +-`limit`. With `hard`, some may be `inf`."""
     finite = st.floats(-limit, limit, allow_subnormal=False)
     return arrays(float, shape, elements=st.one_of(finite, finite, st.just(np.inf)) if hard else finite)
@@ -38,11 +40,15 @@ def models(
 
     With `hard`, a model may forbid every configuration. With `tree`, the factor graph has no loop.
     """
-    names: list[Hashable] = [(node, f"n{node}", (node, 0))[node % 3] for node in range(draw(st.integers(1, max_nodes)))]
+    names: list[Hashable] = [
+        (node, f"n{node}", (node, 0))[node % 3] for node in range(draw(st.integers(1, max_nodes)))
+    ]
     counts = {name: draw(st.integers(1, max_states)) for name in names}
     graph, joined = nx.Graph(), nx.utils.UnionFind(names)
     for name, count in counts.items():
-        states = draw(st.sampled_from([count, list(range(count))[::-1], [f"s{state}" for state in range(count)]]))
+        states = draw(
+            st.sampled_from([count, list(range(count))[::-1], [f"s{state}" for state in range(count)]])
+        )
         graph.add_node(name, states=states, cost=draw(costs(count, limit=limit, hard=hard)))
     scopes = st.lists(st.sampled_from(names), min_size=1, max_size=max_arity, unique=True)
     for scope in draw(st.lists(scopes, max_size=2 * len(names))):

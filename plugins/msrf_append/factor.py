@@ -39,7 +39,10 @@ class Appended(mg.Factor):
     def _spans(self, relation: Relation) -> list[range]:
         """The states of each of the relation's members, in its append node."""
         pairs = zip(relation.axes, relation.members)
-        return [range(sum(self.sizes[axis][:member]), sum(self.sizes[axis][: member + 1])) for axis, member in pairs]
+        return [
+            range(sum(self.sizes[axis][:member]), sum(self.sizes[axis][: member + 1]))
+            for axis, member in pairs
+        ]
 
     def cost(self, states: np.ndarray) -> np.ndarray:
         costs = np.zeros(states.shape[:-1])

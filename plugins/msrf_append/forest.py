@@ -11,7 +11,9 @@ import msrf_graph as mg
 from msrf_append.factor import Appended, Relation
 
 
-def collapse(graph: nx.Graph, between: Callable[[Hashable, Hashable], mg.Factor | None] | None = None) -> nx.Graph:
+def collapse(
+    graph: nx.Graph, between: Callable[[Hashable, Hashable], mg.Factor | None] | None = None
+) -> nx.Graph:
     """Append each tree of a model whose nodes may name a `parent` into one node.
 
     The node is named for the tree's root. Its states are pairs (member, label), in the graph's order of
@@ -44,7 +46,9 @@ def collapse(graph: nx.Graph, between: Callable[[Hashable, Hashable], mg.Factor 
     for root, members in trees.items():
         nodes = [field.nodes[member] for member in members]
         states = [(node.name, node.label(state)) for node in nodes for state in range(node.states)]
-        result.add_node(root, states=states, cost=np.concatenate([node.per_state(field.unary) for node in nodes]))
+        result.add_node(
+            root, states=states, cost=np.concatenate([node.per_state(field.unary) for node in nodes])
+        )
     if field.constant:
         mg.add_factor(result, mg.Table(field.constant), [])
 
@@ -63,7 +67,9 @@ def collapse(graph: nx.Graph, between: Callable[[Hashable, Hashable], mg.Factor 
     for family in field.families():
         for variables, weight in zip(family.variables.tolist(), family.weights.tolist()):
             relate(family.factor, [names[variable] for variable in variables], weight)
-    result.add_edges_from((roots[a], roots[b]) for a, b in graph.edges() if {a, b} <= roots.keys() and roots[a] != roots[b])
+    result.add_edges_from(
+        (roots[a], roots[b]) for a, b in graph.edges() if {a, b} <= roots.keys() and roots[a] != roots[b]
+    )
     if between is not None:
         for first, second in list(result.edges):
             for a, b in itertools.product(trees[first], trees[second]):
@@ -76,12 +82,15 @@ def collapse(graph: nx.Graph, between: Callable[[Hashable, Hashable], mg.Factor 
 
 
 def _roots(graph: nx.Graph, names: list[Hashable]) -> dict[Hashable, Hashable]:
-    known, roots = set(names), {}
+    known = set(names)
+    roots: dict[Hashable, Hashable] = {}
     for name in names:
         path = {name: None}  # an ordered set
         while name not in roots and (parent := graph.nodes[name].get("parent")) is not None:
             if not isinstance(parent, Hashable) or parent not in known:
-                raise mg.ModelError(f"node {name!r} names the parent {parent!r}, which is not a node of the model")
+                raise mg.ModelError(
+                    f"node {name!r} names the parent {parent!r}, which is not a node of the model"
+                )
             if parent in path:
                 raise mg.ModelError(f"node {parent!r} is its own ancestor; the parents must form a forest")
             path[name := parent] = None

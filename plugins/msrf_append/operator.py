@@ -44,7 +44,9 @@ def split(p: ArrayLike, sizes: Iterable[int]) -> list[np.ndarray]:
     [array([0.125, 0.75 , 0.125]), array([0. , 0.5, 0.5])]
     """
     whole, counts = _weights(p, "p"), list(sizes)
-    if not all(isinstance(count, numbers.Integral) and count > 0 for count in counts) or sum(counts) != len(whole):
+    if not all(isinstance(count, numbers.Integral) and count > 0 for count in counts) or sum(counts) != len(
+        whole
+    ):
         raise mg.ModelError(f"the sizes {counts} must be positive whole numbers that add up to {len(whole)}")
     parts = np.split(whole, np.cumsum(counts)[:-1])
     return [part / part.sum() if part.any() else np.full(len(part), 1 / len(part)) for part in parts]

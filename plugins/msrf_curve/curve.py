@@ -4,11 +4,12 @@ The points s..e are split at m = (s + e) // 2, recursively, with one factor on e
 triangles hold the global shape and fine ones the local, and the graph has tree-width 2.
 """
 
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import attrs
 import numpy as np
+from numpy.typing import ArrayLike
 
 import msrf_graph as mg
 from msrf_curve.triangle import Triangle, shape_of
@@ -34,6 +35,10 @@ def triangles(n: int, closed: bool = False) -> np.ndarray:
     return np.array(found, int).reshape(-1, 3)
 
 
+def _points(points: ArrayLike) -> np.ndarray:
+    return mg.frozen_array(points, "a curve's points")
+
+
 def _complex(points: np.ndarray) -> np.ndarray:
     return points[..., 0] + 1j * points[..., 1]
 
@@ -55,8 +60,8 @@ class MultiscaleCurve(mg.Factor):
     cap : the largest distance that counts, so that a missing part does bounded harm
     """
 
-    template: np.ndarray = attrs.field(converter=partial(mg.frozen_array, what="a curve's template"))
-    candidates: np.ndarray = attrs.field(converter=partial(mg.frozen_array, what="a curve's candidates"))
+    template: np.ndarray = attrs.field(converter=_points)
+    candidates: np.ndarray = attrs.field(converter=_points)
     closed: bool = False
     stiffness: float = attrs.field(default=100.0, kw_only=True)
     cap: float = attrs.field(default=0.25, kw_only=True)
@@ -65,9 +70,17 @@ class MultiscaleCurve(mg.Factor):
     def _check(self, *_: Any) -> None:
         template, candidates = self.template, self.candidates
         if template.ndim != 2 or template.shape[1] != 2 or len(template) < 3:
-            raise mg.ModelError(f"a curve's template is (n, 2) points, with n at least 3, not {template.shape}")
-        if candidates.ndim < 2 or candidates.shape[-1] != 2 or candidates.shape[:-2] not in ((), (len(template),)):
-            raise mg.ModelError(f"a curve's candidates are (K, 2) or ({len(template)}, K, 2), not {candidates.shape}")
+            raise mg.ModelError(
+                f"a curve's template is (n, 2) points, with n at least 3, not {template.shape}"
+            )
+        if (
+            candidates.ndim < 2
+            or candidates.shape[-1] != 2
+            or candidates.shape[:-2] not in ((), (len(template),))
+        ):
+            raise mg.ModelError(
+                f"a curve's candidates are (K, 2) or ({len(template)}, K, 2), not {candidates.shape}"
+            )
         if not np.ptp(template, axis=0).any():
             raise mg.ModelError("a curve's template has no length: all its points coincide")
         if not (0 <= self.stiffness < np.inf and self.cap >= 0):

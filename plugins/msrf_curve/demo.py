@@ -26,15 +26,27 @@ def demo() -> mg.Demo:
         for corners in triangles(n, closed=True) % n:
             axes.fill(*template[corners].T, fill=False, edgecolor="0.7", linestyle="--")
         axes.plot(*template[[*range(n), 0]].T, color="0.2")
-        axes.scatter(*template.T, c=range(n), cmap="tab10", vmax=10, s=120, zorder=3)
+        axes.scatter(template[:, 0], template[:, 1], c=range(n), cmap="tab10", vmax=10, s=120, zorder=3)
         axes.margins(0.15)
         axes.set_title("The template and its triangles", fontsize=10)
-        axes.set_xlabel("Each point has seven candidates, of its colour. The line is the most probable curve, and a dot's area is its marginal.")
+        axes.set_xlabel(
+            "Each point has seven candidates, of its colour. "
+            "The line is the most probable curve, and a dot's area is its marginal."
+        )
 
     def draw_answer(axes: "Axes", marginals: mg.Marginals, best: mg.Assignment) -> None:
         chosen = np.array([candidates[node, best[node]] for node in [*range(n), 0]])
         axes.plot(*chosen.T, color="0.2", zorder=1)
         areas = 5 + 150 * np.concatenate(list(marginals.values()))
-        axes.scatter(*candidates.reshape(-1, 2).T, s=areas, c=np.arange(n).repeat(count), cmap="tab10", vmax=10)
+        axes.scatter(
+            candidates[..., 0],
+            candidates[..., 1],
+            s=areas,
+            c=np.arange(n).repeat(count),
+            cmap="tab10",
+            vmax=10,
+        )
 
-    return mg.Demo("Multiscale curve: find a turned shape among stray points", graph, draw_question, draw_answer)
+    return mg.Demo(
+        "Multiscale curve: find a turned shape among stray points", graph, draw_question, draw_answer
+    )

@@ -44,11 +44,17 @@ class Triangle(mg.Factor):
         return self.weight * distance.clip(0, self.cap)
 
     def reduce(
-        self, shape: tuple[int, ...], incoming: Mapping[tuple[int, ...], np.ndarray], keep: tuple[int, ...], minimise: bool
+        self,
+        shape: tuple[int, ...],
+        incoming: Mapping[tuple[int, ...], np.ndarray],
+        keep: tuple[int, ...],
+        minimise: bool,
     ) -> np.ndarray:
         """Eliminate one point in K^3 time and K^2 memory, and any other from the resulting pairs."""
         if len(keep) == 3:
-            return self.tabulate(shape).reshape(shape) + sum(_spread(costs, axes, (0, 1, 2)) for axes, costs in incoming.items())
+            return self.tabulate(shape).reshape(shape) + sum(
+                _spread(costs, axes, (0, 1, 2)) for axes, costs in incoming.items()
+            )
         gone = max({0, 1, 2} - set(keep))
         row, column = sorted({0, 1, 2} - {gone})
         count = shape[0]
@@ -67,7 +73,9 @@ class Triangle(mg.Factor):
         before, after, result = pairs.values()
         step = count if count**3 < _LARGE else -(-count // 8)
         in_parallel(
-            lambda first: _eliminate(*arrays, *settings, before, after, whole, result, first, min(first + step, count)),
+            lambda first: _eliminate(
+                *arrays, *settings, before, after, whole, result, first, min(first + step, count)
+            ),
             range(0, count, step),
         )
         others = tuple(place for place, axis in enumerate((row, column)) if axis not in keep)
@@ -117,7 +125,9 @@ def _eliminate(
                 x, y, u, v = hx0 + hx[c], hy0 + hy[c], bx0 + bx[c], by0 + by[c]
                 above, below = (x * x + y * y) * _HEIGHT**2, u * u + v * v
                 dot = across * (x * u + y * v) + along * (y * u - x * v) + pole * (above - below)
-                distance = 0.5 - 0.5 * dot / (above + below)  # NaN if the points coincide, which gives the cap
+                distance = 0.5 - 0.5 * dot / (
+                    above + below
+                )  # NaN if the points coincide, which gives the cap
                 distance = distance if distance < cap else cap
                 costs[c] = weight * (distance if distance > 0 else 0.0) + known + later[c]
             if len(whole):

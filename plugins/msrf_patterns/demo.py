@@ -27,16 +27,22 @@ def demo() -> mg.Demo:
     fine = centre * np.array([2.0, 0.5, -0.5, 0.8, 2, 3, 4, 5, 6])[neighbours]
     coarse = centre * np.array([1.0, 0.2, 0, 0.1, 0.3, 0.5, 1, 1, 1])[neighbours]
     graph = nx.Graph()
-    graph.add_node("x", states=2, shape=observed.shape, cost=-np.log(np.stack([1 - observed, observed], axis=-1)))
+    graph.add_node(
+        "x", states=2, shape=observed.shape, cost=-np.log(np.stack([1 - observed, observed], axis=-1))
+    )
     mg.add_factor(graph, Patterns([fine, coarse]), ["x"])
 
     def draw_question(axes: "Axes") -> None:
         axes.imshow(observed, cmap="gray_r", vmin=0, vmax=1)
         axes.set_title("The data: a stroke with a gap, and two specks", fontsize=10)
-        axes.set_xlabel("Grey is the probability that a pixel is on, and red dots are the most probable image. It is small, so that enumeration can check it.")
+        axes.set_xlabel(
+            "Grey is the probability that a pixel is on, and red dots are the most probable image. "
+            "It is small, so that enumeration can check it."
+        )
 
     def draw_answer(axes: "Axes", marginals: mg.Marginals, best: mg.Assignment) -> None:
         axes.imshow(marginals["x"][..., 1], cmap="gray_r", vmin=0, vmax=1)
-        axes.scatter(*np.nonzero(best["x"])[::-1], color="tab:red", s=60)
+        rows, columns = np.nonzero(best["x"])
+        axes.scatter(columns, rows, color="tab:red", s=60)
 
     return mg.Demo("Patterns: close a gap and drop the specks", graph, draw_question, draw_answer)

@@ -2,16 +2,20 @@
 
 import itertools
 from collections.abc import Iterator
-from functools import partial
 from typing import Any
 
 import attrs
 import numpy as np
+from numpy.typing import ArrayLike
 
 import msrf_graph as mg
 from msrf_patterns.pyramid import blocks, pattern_codes, pyramid, windows
 
 _OUTSIDE = -1  # in place of a variable
+
+
+def _costs(costs: ArrayLike) -> np.ndarray:
+    return mg.frozen_array(costs, "pattern costs", infinite=True)
 
 
 @attrs.frozen(eq=False, repr=False)
@@ -22,7 +26,7 @@ class Patterns(mg.Factor):
     derived variables.
     """
 
-    costs: np.ndarray = attrs.field(converter=partial(mg.frozen_array, what="pattern costs", infinite=True))
+    costs: np.ndarray = attrs.field(converter=_costs)
 
     @costs.validator
     def _check(self, _: Any, costs: np.ndarray) -> None:
@@ -31,7 +35,7 @@ class Patterns(mg.Factor):
 
     def cost(self, states: np.ndarray) -> np.ndarray:
         levels = zip(self.costs, pyramid(states, len(self.costs)))
-        return sum(costs[pattern_codes(image)].sum(axis=(-2, -1)) for costs, image in levels)
+        return np.sum([costs[pattern_codes(image)].sum(axis=(-2, -1)) for costs, image in levels], axis=0)
 
     def expand(self, variables: np.ndarray, builder: mg.Builder) -> None:
         if variables.ndim != 2 or (builder.states(variables) != 2).any():
@@ -44,7 +48,9 @@ class Patterns(mg.Factor):
                     variables[region] = builder.derive(_any, inputs, 2).reshape(variables[region].shape)
             by_pixel = costs.reshape((2,) * 9).T  # axis i is the pixel of bit i
             for _, inside, cliques in _alike(windows(variables, _OUTSIDE)):
-                builder.add(mg.Table(by_pixel[tuple(slice(None) if present else 0 for present in inside)]), cliques)
+                builder.add(
+                    mg.Table(by_pixel[tuple(slice(None) if present else 0 for present in inside)]), cliques
+                )
 
     def __repr__(self) -> str:
         return f"Patterns({len(self.costs)} levels)"

@@ -13,19 +13,19 @@ def blocks(image: np.ndarray, outside: int = 0) -> np.ndarray:
     """The 2x2 blocks (..., ceil(H / 2), ceil(W / 2), 2, 2). Odd sides are padded below and to the right."""
     height, width = image.shape[-2:]
     padded = _padded(image, (0, height % 2), (0, width % 2), outside)
-    return sliding_window_view(padded, (2, 2), axis=(-2, -1))[..., ::2, ::2, :, :]  # type: ignore[call-overload]
+    return sliding_window_view(padded, (2, 2), axis=(-2, -1))[..., ::2, ::2, :, :]
 
 
 def windows(image: np.ndarray, outside: int = 0) -> np.ndarray:
     """The 3x3 window (..., H, W, 3, 3) that is centred on each pixel."""
-    return sliding_window_view(_padded(image, (1, 1), (1, 1), outside), (3, 3), axis=(-2, -1))  # type: ignore[call-overload]
+    return sliding_window_view(_padded(image, (1, 1), (1, 1), outside), (3, 3), axis=(-2, -1))
 
 
 def pyramid(image: ArrayLike, levels: int) -> list[np.ndarray]:
     """The image, then each level whose pixels are the OR of 2x2 blocks of the last."""
     images = [np.asarray(image, bool)]
     while len(images) < levels:
-        images.append(blocks(images[-1]).any(axis=(-2, -1)))
+        images.append(blocks(images[-1]).max(axis=(-2, -1)))
     return images
 
 

@@ -84,7 +84,9 @@ class _Sampling(_Chains):
         self.stops = [self.burn_in, self.burn_in + settings.sweeps // 2, self.total]  # R-hat compares halves
         self.moments, self.pending = Moments(self.sampler), 0
         self.slots = np.full(self.total, -1)  # the draw that each sweep gives
-        self.slots[self.burn_in + np.arange(1, draws + 1) * settings.sweeps // max(draws, 1) - 1] = range(draws)
+        self.slots[self.burn_in + np.arange(1, draws + 1) * settings.sweeps // max(draws, 1) - 1] = range(
+            draws
+        )
 
     def advance(self, sweeps: int) -> None:
         stop = min(self.swept + sweeps, *(stop for stop in self.stops if stop > self.swept))
@@ -100,14 +102,18 @@ class _Sampling(_Chains):
     def solution(self) -> Solution:
         moments = self.moments if self.done else self.moments.so_far(self.chains, self.pending)
         r_hat, advice = moments.diagnose()
-        return Solution(moments.mean(), converged=not advice, r_hat=r_hat, trace=tuple(self.trace), advice=advice)
+        return Solution(
+            moments.mean(), converged=not advice, r_hat=r_hat, trace=tuple(self.trace), advice=advice
+        )
 
 
 class _Annealing(_Chains):
     def __init__(self, settings: Gibbs, field: Field, rng: np.random.Generator) -> None:
         super().__init__(settings, field, rng, 0)
         hot = 2 * self.sampler.typical_cost()
-        self.temperatures = np.append(np.full(self.burn_in, hot), np.geomspace(hot, hot / 50, settings.sweeps))
+        self.temperatures = np.append(
+            np.full(self.burn_in, hot), np.geomspace(hot, hot / 50, settings.sweeps)
+        )
         starts = [(self.sampler.field.energy(chain.states), chain.states.copy()) for chain in self.chains]
         self.lowest, self.best = min(starts, key=lambda start: start[0])
 

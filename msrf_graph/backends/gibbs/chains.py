@@ -32,17 +32,24 @@ class Sampler:
         if field.untabulated():
             for clique in np.flatnonzero(field.cliques.tables[field.cliques.kinds] < 0).tolist():
                 if field.scope(clique).max() >= field.declared:
-                    raise TooLarge(f"{field.kinds[field.cliques.kinds[clique]]} has derived variables, and no table")
+                    raise TooLarge(
+                        f"{field.kinds[field.cliques.kinds[clique]]} has derived variables, and no table"
+                    )
                 for variable in field.scope(clique)[self.free[field.scope(clique)]].tolist():
                     self.untabulated[variable].append(clique)
-        self.work = len(field.cliques.variables) * int(field.cardinalities.max(initial=0)) + len(field.unary) + 1
+        self.work = (
+            len(field.cliques.variables) * int(field.cardinalities.max(initial=0)) + len(field.unary) + 1
+        )
         self.threaded = self.work > 2000 or len(self.blocks.variables) > 50
 
     @cached_property
     def sites(self) -> kernels.Sites:
         field, compiled = self.field, self.free.copy()
         compiled[list(self.untabulated)] = False
-        defines, feeds = np.full(len(field.cliques.kinds), -1, np.int32), np.zeros(len(field.cardinalities), bool)
+        defines, feeds = (
+            np.full(len(field.cliques.kinds), -1, np.int32),
+            np.zeros(len(field.cardinalities), bool),
+        )
         for derivation in field.derivations:
             defines[derivation.cliques.start : derivation.cliques.stop] = derivation.outputs
             feeds[derivation.inputs] = True
@@ -61,7 +68,8 @@ class Sampler:
         """Chains with a random stream each. They start in opposite pairs, so that sticking shows."""
         weights = starting_weights(self.field, init)
         leaning = np.zeros(1) if init is None else -np.log(np.maximum(weights, 1e-300))
-        layout, chains, failure = spins.spins_of(self.field), [], None
+        layout, failure = spins.spins_of(self.field), None
+        chains: list[Chain] = []
         for index in range(count):
             own = np.random.default_rng(stream(rng))
             if init is not None:
@@ -73,7 +81,11 @@ class Sampler:
             except NoSolutionFound as error:
                 failure = error
                 continue
-            chains.append(SpinChain(self, layout, states, own, draws) if layout else TableChain(self, states, own, draws))
+            chains.append(
+                SpinChain(self, layout, states, own, draws)
+                if layout
+                else TableChain(self, states, own, draws)
+            )
         if failure and not chains:
             raise failure
         while len(chains) < count:  # where the search is hard, chains share a start
@@ -146,7 +158,12 @@ class TableChain(Chain):
     """A chain on any model."""
 
     def __init__(
-        self, sampler: Sampler, states: np.ndarray, rng: np.random.Generator, draws: int, ceiling: float = np.inf
+        self,
+        sampler: Sampler,
+        states: np.ndarray,
+        rng: np.random.Generator,
+        draws: int,
+        ceiling: float = np.inf,
     ) -> None:
         super().__init__(sampler, rng, draws)
         field, self.ceiling = self.field, ceiling
@@ -178,7 +195,9 @@ class TableChain(Chain):
             if beta < np.inf and self.ceiling == np.inf:
                 for mover, pinned in zip(self.field.movers, sampler.pinned):
                     self._move(mover, pinned, 1 / beta)
-            changes += sum(self._redraw(variable, betas[turn : turn + 1], keep) for variable in sampler.untabulated)
+            changes += sum(
+                self._redraw(variable, betas[turn : turn + 1], keep) for variable in sampler.untabulated
+            )
             changes += self._run(sampler.sites, betas[turn : turn + 1], slots[turn : turn + 1], keep)
         return changes
 
@@ -191,7 +210,9 @@ class TableChain(Chain):
             options = np.where(scope == variable, np.arange(len(costs))[:, None], self.states[scope])
             factor = field.kinds[field.cliques.kinds[clique]].factor
             costs += np.minimum(field.cliques.weights[clique] * evaluate(factor, options), self.ceiling)
-        alone = self.sampler.sites._replace(singles=np.array([variable], np.uint32), block_starts=np.zeros(1, np.int64))
+        alone = self.sampler.sites._replace(
+            singles=np.array([variable], np.uint32), block_starts=np.zeros(1, np.int64)
+        )
         changes = self._run(alone, beta, _NO_DRAW, keep)
         costs[:] = field.unary[own]
         return changes
@@ -204,7 +225,9 @@ class TableChain(Chain):
         costs[(labels >= counts) | (pinned[..., None] & (labels != states[..., None]))] = np.inf
         moved = np.asarray(mover.factor.move(states, costs, temperature, self.rng))
         if moved.shape != states.shape or moved.min() < 0 or (moved >= counts[..., 0]).any():
-            raise ModelError(f"{type(mover.factor).__name__}.move must return state indices, shaped as it got them")
+            raise ModelError(
+                f"{type(mover.factor).__name__}.move must return state indices, shaped as it got them"
+            )
         self.states[mover.variables] = moved
         kernels.encode(field.cliques, field.derive(self.states), self.memory.codes)
 
@@ -226,7 +249,10 @@ class SpinChain(Chain):
         super().__init__(sampler, rng, draws)
         self.layout, self.states, self.on = layout, states, np.zeros(len(states))
         gaps = (self.field.unary[1::2] - self.field.unary[::2])[layout.order] + layout.biases
-        self.biases, self.values = gaps.clip(-1e30, 1e30).astype(np.float32), states[layout.order].astype(np.float32)
+        self.biases, self.values = (
+            gaps.clip(-1e30, 1e30).astype(np.float32),
+            states[layout.order].astype(np.float32),
+        )
         self.scratch = np.empty(spins.WIDTH, np.float32)
 
     def sweep(self, betas: np.ndarray, slots: np.ndarray, keep: bool) -> int:

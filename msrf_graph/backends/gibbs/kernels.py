@@ -94,7 +94,10 @@ def _close(cliques: Cliques, chain: Memory, length: int, undo: bool) -> float:
             chain.logged[~item] = False
             chain.codes[~item] = old if undo else chain.codes[~item]
         else:
-            change += chain.unary[cliques.offsets[item] + chain.states[item]] - chain.unary[cliques.offsets[item] + old]
+            change += (
+                chain.unary[cliques.offsets[item] + chain.states[item]]
+                - chain.unary[cliques.offsets[item] + old]
+            )
             chain.logged[len(chain.codes) + item] = False
             chain.states[item] = old if undo else chain.states[item]
     return change
@@ -102,7 +105,13 @@ def _close(cliques: Cliques, chain: Memory, length: int, undo: bool) -> float:
 
 @loop
 def _try_block(
-    cliques: Cliques, incident: Incidence, sites: Sites, chain: Memory, block: np.ndarray, index: int, undo: bool
+    cliques: Cliques,
+    incident: Incidence,
+    sites: Sites,
+    chain: Memory,
+    block: np.ndarray,
+    index: int,
+    undo: bool,
 ) -> float:
     """Set the block to its `index`th allowed configuration. NaN if there are not that many."""
     length = np.int64(0)
@@ -131,7 +140,13 @@ def _try_state(
 
 @loop
 def _redraw_block(
-    cliques: Cliques, incident: Incidence, sites: Sites, chain: Memory, block: np.ndarray, beta: float, position: int
+    cliques: Cliques,
+    incident: Incidence,
+    sites: Sites,
+    chain: Memory,
+    block: np.ndarray,
+    beta: float,
+    position: int,
 ) -> bool:
     """Try every configuration of a block, and take one. Returns False if a descent found none better."""
     count, undo = np.int64(0), np.bool_(True)
@@ -190,7 +205,7 @@ def _draw(chain: Memory, own: int, count: int, beta: float, chance: float, keep:
         if keep:
             chain.sums[own] += off
             chain.sums[own + np.uint64(1)] += on
-        return np.int64(chance < on)
+        return int(chance < on)
     weight = to_weights(costs, count, beta)
     if keep:
         for x in range(count):
@@ -219,13 +234,17 @@ def sweep(
     for turn, beta in enumerate(betas):
         for variable in sites.singles:
             count, current = np.int64(cliques.cardinalities[variable]), np.int64(states[variable])
-            own, climbs = np.uint64(cliques.offsets[variable]), np.bool_(False)
+            own, climbs = np.uint64(cliques.offsets[variable]), False
             _conditional_costs(cliques, incident, chain, variable)
-            if sites.feeds[variable]:  # a state that breaks a definition is allowed: the derived variable follows
+            if sites.feeds[
+                variable
+            ]:  # a state that breaks a definition is allowed: the derived variable follows
                 for x in range(count):
                     if costs[x] == np.inf and chain.unary[own + np.uint64(x)] < np.inf:
-                        climbs = np.bool_(True)
-                        costs[x] = costs[current] + _try_state(cliques, incident, sites, chain, np.int64(variable), x, climbs)
+                        climbs = True
+                        costs[x] = costs[current] + _try_state(
+                            cliques, incident, sites, chain, np.int64(variable), x, np.bool_(True)
+                        )
             if beta == np.inf:
                 chosen = first_least(costs, count, current)
             else:
@@ -235,10 +254,12 @@ def sweep(
                 continue
             changes += 1
             if climbs:
-                _try_state(cliques, incident, sites, chain, np.int64(variable), chosen, not climbs)
+                _try_state(cliques, incident, sites, chain, np.int64(variable), chosen, np.bool_(False))
             else:
                 states[variable] = chosen
-                for i in range(np.uint64(incident.starts[variable]), np.uint64(incident.starts[variable + np.uint64(1)])):
+                for i in range(
+                    np.uint64(incident.starts[variable]), np.uint64(incident.starts[variable + np.uint64(1)])
+                ):
                     chain.codes[incident.cliques[i]] += (chosen - current) * np.int64(incident.strides[i])
         for b in range(len(sites.block_starts) - 1):
             block = sites.block_variables[sites.block_starts[b] : sites.block_starts[b + 1]]

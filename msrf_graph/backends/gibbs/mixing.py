@@ -30,7 +30,9 @@ class Moments:
             if pending:
                 moments.add(chain.sums(pending), pending)
             elif not self.sweeps:
-                moments.add(np.bincount(self.sampler.field.offsets[:-1] + chain.states, None, len(self.first)), 1)
+                moments.add(
+                    np.bincount(self.sampler.field.offsets[:-1] + chain.states, None, len(self.first)), 1
+                )
         return moments
 
     def mean(self) -> np.ndarray:
@@ -49,5 +51,8 @@ class Moments:
             return r_hat, f"the chains disagree (R-hat {r_hat:.3g}); raise sweeps, or use 'junction-tree'"
         # Chains that hard constraints confine can all start in one region, and agree for that reason.
         if (mean[self.sampler.confined_states()] == 0).any():
-            return r_hat, "hard constraints kept every chain from some states; use 'junction-tree' or 'loopy-bp'"
+            return (
+                r_hat,
+                "hard constraints kept every chain from some states; use 'junction-tree' or 'loopy-bp'",
+            )
         return r_hat, ""

@@ -67,12 +67,17 @@ def _arrange(
     place = np.empty(len(order), np.int64)
     for i, variable in enumerate(order):
         place[variable] = i
-    neighbours, couplings = np.empty(incident.starts[-1], np.uint32), np.empty(incident.starts[-1], np.float32)
+    neighbours, couplings = (
+        np.empty(incident.starts[-1], np.uint32),
+        np.empty(incident.starts[-1], np.float32),
+    )
     blocks, biases = np.empty((len(order), 4), np.int64), np.zeros(len(order))
     count, first, start, largest = 0, 0, 0, 0.0
     while first < len(order):
         width, degree = 1, incident.starts[order[first] + 1] - incident.starts[order[first]]
-        while width < WIDTH and first + width < len(order) and keys[order[first + width]] == keys[order[first]]:
+        while (
+            width < WIDTH and first + width < len(order) and keys[order[first + width]] == keys[order[first]]
+        ):
             width += 1
         blocks[count, 0], blocks[count, 1], blocks[count, 2], blocks[count, 3] = first, width, degree, start
         for lane in range(width):
@@ -80,9 +85,17 @@ def _arrange(
             for j in range(degree):
                 at = incident.starts[order[first + lane]] + j
                 clique, stride = incident.cliques[at], incident.strides[at]
-                table, weight = cliques.costs[cliques.tables[cliques.kinds[clique]] :], cliques.weights[clique]
-                coupling, bias = weight * (table[3] - table[2] - table[1] + table[0]), weight * (table[stride] - table[0])
-                neighbours[start + j * width + lane] = place[cliques.variables[cliques.starts[clique] + (stride == 2)]]
+                table, weight = (
+                    cliques.costs[cliques.tables[cliques.kinds[clique]] :],
+                    cliques.weights[clique],
+                )
+                coupling, bias = (
+                    weight * (table[3] - table[2] - table[1] + table[0]),
+                    weight * (table[stride] - table[0]),
+                )
+                neighbours[start + j * width + lane] = place[
+                    cliques.variables[cliques.starts[clique] + (stride == 2)]
+                ]
                 couplings[start + j * width + lane] = coupling
                 biases[first + lane] += bias
                 reach += abs(coupling) + abs(bias)
@@ -114,7 +127,10 @@ def sweep(
             for i in range(width):
                 gaps[i] = own[i]
             for j in range(block[2]):
-                near, couplings = spins.neighbours[block[3] + j * width :], spins.couplings[block[3] + j * width :]
+                near, couplings = (
+                    spins.neighbours[block[3] + j * width :],
+                    spins.couplings[block[3] + j * width :],
+                )
                 for i in range(width):
                     gaps[i] += couplings[i] * values[near[i]]
             for i in range(width):

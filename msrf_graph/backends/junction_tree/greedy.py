@@ -65,12 +65,12 @@ def breadth_first(starts: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
 
 
 @inline
-def _key(a: int, b: int) -> int:
+def _key(a: int, b: int) -> np.int64:
     return (np.int64(min(a, b)) << 32) + max(a, b)  # never 0, which marks an empty slot
 
 
 @inline
-def _slot(edges: np.ndarray, key: int) -> int:
+def _slot(edges: np.ndarray, key: int) -> np.uint64:
     """Where the key is in the hash set, or would go."""
     mask = np.uint64(len(edges) - 1)
     slot = (np.uint64(key) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(32)) & mask

@@ -104,7 +104,13 @@ def _prepare(
 
 @loop
 def _add(
-    block: np.ndarray, start: np.ndarray, source: np.ndarray, step: int, pattern: int, offsets: np.ndarray, weight: float
+    block: np.ndarray,
+    start: np.ndarray,
+    source: np.ndarray,
+    step: int,
+    pattern: int,
+    offsets: np.ndarray,
+    weight: float,
 ) -> None:
     """block = start + weight * an operand."""
     for x in range(len(block) - 1):
@@ -126,7 +132,13 @@ def _add(
 
 @loop
 def _fill(
-    cliques: Cliques, state: State, operands: np.ndarray, layout: np.ndarray, offsets: np.ndarray, constant: np.ndarray, block: np.ndarray
+    cliques: Cliques,
+    state: State,
+    operands: np.ndarray,
+    layout: np.ndarray,
+    offsets: np.ndarray,
+    constant: np.ndarray,
+    block: np.ndarray,
 ) -> None:
     """The block c(x, inner) at the current outer configuration."""
     start = constant
@@ -134,7 +146,15 @@ def _fill(
         if layout[j, MOVES]:
             source = cliques.costs if operand >= 0 else state.messages
             weight = cliques.weights[operand] if operand >= 0 else 1.0
-            _add(block, start, source[layout[j, BASE] :], layout[j, STEP], layout[j, PATTERN], offsets[j], weight)
+            _add(
+                block,
+                start,
+                source[layout[j, BASE] :],
+                layout[j, STEP],
+                layout[j, PATTERN],
+                offsets[j],
+                weight,
+            )
             start = block
     if start.ctypes.data != block.ctypes.data:
         for x in range(len(block) - 1):
@@ -143,7 +163,9 @@ def _fill(
 
 
 @inline
-def _share(layout: np.ndarray, shape: np.ndarray, position: np.ndarray, part: int, parts: int) -> tuple[int, int]:
+def _share(
+    layout: np.ndarray, shape: np.ndarray, position: np.ndarray, part: int, parts: int
+) -> tuple[int, int]:
     """Move to the start of a thread's share of the outer configurations, and return their range."""
     if not len(shape):
         return 0, 1
@@ -195,7 +217,9 @@ def collect(
         start, stop = _share(layout, shape, position, part, parts)
         for outer in range(start, stop):
             _fill(cliques, state, operands, layout, offsets, constant, block)
-            _reduce(block, flat, weight, minimise, state.messages[tree.messages[bucket] + outer * lanes :], least)
+            _reduce(
+                block, flat, weight, minimise, state.messages[tree.messages[bucket] + outer * lanes :], least
+            )
             _advance(layout, shape, position)
         floor = np.inf
         for i in range(lanes):
@@ -208,7 +232,12 @@ def collect(
 
 @loop
 def _reduce(
-    block: np.ndarray, flat: np.ndarray, weight: np.ndarray, minimise: bool, message: np.ndarray, least: np.ndarray
+    block: np.ndarray,
+    flat: np.ndarray,
+    weight: np.ndarray,
+    minimise: bool,
+    message: np.ndarray,
+    least: np.ndarray,
 ) -> None:
     """Take the minimum, or the soft minimum, down the block's columns."""
     lanes = block.shape[1]
@@ -234,7 +263,9 @@ def _copies(tree: Tree, bucket: int, child: int, parts: int) -> int:
     if parts == 1:
         return 1
     second = tree.starts[child] + 1
-    apart = second < tree.starts[child + 1] and tree.separators[second] == tree.separators[tree.starts[bucket]]
+    apart = (
+        second < tree.starts[child + 1] and tree.separators[second] == tree.separators[tree.starts[bucket]]
+    )
     return 1 if apart else parts
 
 
@@ -244,7 +275,9 @@ def sums_size(tree: Tree, bucket: int, parts: int) -> int:
     size = 0
     for operand in tree.operands[tree.operand_starts[bucket] : tree.operand_starts[bucket + 1]]:
         if operand < 0:
-            size += _copies(tree, bucket, ~operand, parts) * (tree.messages[~operand + 1] - tree.messages[~operand])
+            size += _copies(tree, bucket, ~operand, parts) * (
+                tree.messages[~operand + 1] - tree.messages[~operand]
+            )
     return size
 
 
@@ -264,7 +297,14 @@ def _scatter(block: np.ndarray, target: np.ndarray, step: int, pattern: int, off
 
 @kernel
 def spread(
-    cliques: Cliques, tree: Tree, state: State, bucket: int, sums: np.ndarray, marginal: np.ndarray, part: int, parts: int
+    cliques: Cliques,
+    tree: Tree,
+    state: State,
+    bucket: int,
+    sums: np.ndarray,
+    marginal: np.ndarray,
+    part: int,
+    parts: int,
 ) -> None:
     """Add one part of p(x, s) to the zeroed `marginal` (K,) and to the children's zeroed `sums`."""
     operands = tree.operands[tree.operand_starts[bucket] : tree.operand_starts[bucket + 1]]
@@ -296,7 +336,13 @@ def spread(
         _advance(layout, shape, position)
     for j, operand in enumerate(operands):
         if operand < 0 and not layout[j, MOVES]:
-            _scatter(whole, sums[layout[j, SUMS] + layout[j, BASE] :], layout[j, STEP], layout[j, PATTERN], offsets[j])
+            _scatter(
+                whole,
+                sums[layout[j, SUMS] + layout[j, BASE] :],
+                layout[j, STEP],
+                layout[j, PATTERN],
+                offsets[j],
+            )
     for x in range(states):
         marginal[x] += total(whole[x])
 
@@ -323,11 +369,22 @@ def settle(tree: Tree, state: State, bucket: int, sums: np.ndarray, part: int, p
 
 
 @kernel
-def distribute(cliques: Cliques, tree: Tree, state: State, first: int, last: int, marginals: np.ndarray, parts: int) -> None:
+def distribute(
+    cliques: Cliques, tree: Tree, state: State, first: int, last: int, marginals: np.ndarray, parts: int
+) -> None:
     """`spread` and `settle` buckets last-1..first. `parts` is 1: a constant would compile them twice."""
     for bucket in range(last - 1, first - 1, -1):
         sums = np.zeros(sums_size(tree, bucket, parts))
-        spread(cliques, tree, state, bucket, sums, marginals[cliques.offsets[tree.variables[bucket]] :], parts - 1, parts)
+        spread(
+            cliques,
+            tree,
+            state,
+            bucket,
+            sums,
+            marginals[cliques.offsets[tree.variables[bucket]] :],
+            parts - 1,
+            parts,
+        )
         settle(tree, state, bucket, sums, parts - 1, parts)
 
 

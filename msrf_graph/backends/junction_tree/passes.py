@@ -23,7 +23,9 @@ class Passes:
     def __init__(self, field: Field, tree: Tree, minimise: bool) -> None:
         self.field, self.tree, self.minimise = field, tree, minimise
         fixed = cheapest(field.offsets, field.unary)
-        self.state = kernels.State(field.unary, fixed, np.empty(tree.messages[-1]), np.zeros(len(tree.variables)))
+        self.state = kernels.State(
+            field.unary, fixed, np.empty(tree.messages[-1]), np.zeros(len(tree.variables))
+        )
         self.arguments = field.cliques, tree, self.state
         self.cost = field.constant + _fixed_cost(*self.arguments)
         """After `collect`: -ln Z, or the least energy."""
@@ -40,7 +42,11 @@ class Passes:
             if first < bucket:
                 yield first, bucket, 1
             separator = tree.separators[tree.starts[bucket] : tree.starts[bucket + 1]]
-            yield bucket, bucket + 1, min(int(cardinalities[separator[0]]), _MOST_PARTS) if len(separator) else 1
+            yield (
+                bucket,
+                bucket + 1,
+                min(int(cardinalities[separator[0]]), _MOST_PARTS) if len(separator) else 1,
+            )
             first = bucket + 1
         if first < len(work):
             yield first, len(work), 1
@@ -64,7 +70,9 @@ class Passes:
         field, tree = self.field, self.tree
         marginals, sums = np.zeros(len(field.unary)), np.zeros(0)
         for first, last, parts in reversed(list(self._batches())):
-            marginal = marginals[field.offsets[tree.variables[first]] : field.offsets[tree.variables[first] + 1]]
+            marginal = marginals[
+                field.offsets[tree.variables[first]] : field.offsets[tree.variables[first] + 1]
+            ]
             if first in self.offered:
                 marginal[:] = self.offered[first].distribute()
             elif parts == 1:
@@ -80,7 +88,9 @@ class Passes:
 
     def _distribute_in_parts(self, bucket: int, parts: int, sums: np.ndarray, states: int) -> np.ndarray:
         shares = np.zeros((parts, states))
-        in_parallel(lambda i: kernels.spread(*self.arguments, bucket, sums, shares[i], i, parts), range(parts))
+        in_parallel(
+            lambda i: kernels.spread(*self.arguments, bucket, sums, shares[i], i, parts), range(parts)
+        )
         in_parallel(lambda i: kernels.settle(self.tree, self.state, bucket, sums, i, parts), range(parts))
         return shares.sum(axis=0)
 

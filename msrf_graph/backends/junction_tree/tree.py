@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from msrf_graph.backends.junction_tree.greedy import MAX_WIDTH
 from msrf_graph.backends.junction_tree.order import Order, search
 from msrf_graph.errors import TooLarge
 from msrf_graph.kernels import kernel
@@ -69,6 +70,8 @@ def _lay_out(field: Field, free: np.ndarray) -> _Layout:
     order = search(field.cliques, free)
     width, entries, largest = _measure(order, field.cardinalities)
     memory = 8 * (entries + 2 * largest + 2 * len(field.unary))  # `distribute` holds sums beside messages
+    if order.work >= 2.0 ** (MAX_WIDTH + 2) and not order.complete:  # every variable left had more neighbours
+        width = MAX_WIDTH
     if not order.complete or entries > 2.0**60:
         return _Layout(Estimate(width, order.work, max(memory, 4 * order.work), order.complete), None, [])
     tree = Tree(*_buckets(order, field.cliques))
@@ -132,14 +135,14 @@ def _buckets(order: Order, cliques: Cliques) -> tuple[np.ndarray, ...]:
         messages[bucket + 1] = messages[bucket] + size
         home[clique_count + bucket] = bucket_of[separators[first]] if order.starts[bucket + 1] > first else -1
     ends = np.zeros(count + 3, np.int64)
-    for bucket in home:
-        if bucket >= 0:
-            ends[bucket + 2] += 1
+    for owner in home:
+        if owner >= 0:
+            ends[owner + 2] += 1
     for bucket in range(1, len(ends)):
         ends[bucket] += ends[bucket - 1]
     operands = np.empty(ends[-1], np.int64)
-    for item, bucket in enumerate(home):
-        if bucket >= 0:
-            operands[ends[bucket + 1]] = item if item < clique_count else ~(item - clique_count)
-            ends[bucket + 1] += 1
+    for item, owner in enumerate(home):
+        if owner >= 0:
+            operands[ends[owner + 1]] = item if item < clique_count else ~(item - clique_count)
+            ends[owner + 1] += 1
     return order.variables, bucket_of, order.starts, separators, messages, ends[:-1], operands

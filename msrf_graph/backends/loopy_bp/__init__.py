@@ -56,8 +56,12 @@ class _Propagation(Run):
 
     def step(self) -> None:
         self.trace.append(self.messages.update(self.settings.damping))
-        self.converged = self.trace[-1] < self.tolerance and (len(self.trace) > 1 or self.settings.init is None)
-        self.done = (self.converged and self.settings.tolerance != 0) or len(self.trace) == self.settings.iterations
+        self.converged = self.trace[-1] < self.tolerance and (
+            len(self.trace) > 1 or self.settings.init is None
+        )
+        self.done = (self.converged and self.settings.tolerance != 0) or len(
+            self.trace
+        ) == self.settings.iterations
 
     def solution(self) -> Solution:
         beliefs = self.messages.beliefs()

@@ -14,7 +14,12 @@ from msrf_graph.model.field import Cliques
 
 @kernel
 def decode(
-    cliques: Cliques, incident: Incidence, blocks: np.ndarray, lanes: np.ndarray, messages: np.ndarray, beliefs: np.ndarray
+    cliques: Cliques,
+    incident: Incidence,
+    blocks: np.ndarray,
+    lanes: np.ndarray,
+    messages: np.ndarray,
+    beliefs: np.ndarray,
 ) -> np.ndarray:
     """States (V,). `lanes` is the clique in each lane of `blocks`, and `beliefs` are flat costs."""
     offsets, cardinalities = cliques.offsets, cliques.cardinalities
@@ -41,7 +46,10 @@ def decode(
             for x in range(count):
                 costs[x] = beliefs[offsets[variable] + x]
             for clique in incident.cliques[incident.starts[variable] : incident.starts[variable + 1]]:
-                scope, informed = cliques.variables[cliques.starts[clique] : cliques.starts[clique + 1]], False
+                scope, informed = (
+                    cliques.variables[cliques.starts[clique] : cliques.starts[clique + 1]],
+                    False,
+                )
                 for axis, other in enumerate(scope):
                     informed |= states[other] >= 0
                     digits[axis] = max(states[other], 0)
@@ -64,10 +72,14 @@ def decode(
                             message = messages[place[clique] + (row + digits[i]) * width[clique]]
                             cost += belief - message if belief < np.inf else belief
                         row += cardinalities[other]
-                    cost += cliques.weights[clique] * cliques.costs[cliques.tables[cliques.kinds[clique]] + entry]
+                    cost += (
+                        cliques.weights[clique] * cliques.costs[cliques.tables[cliques.kinds[clique]] + entry]
+                    )
                     best[digits[own]] = min(best[digits[own]], cost)
                     axis = len(scope) - 1
-                    while axis >= 0 and (states[scope[axis]] >= 0 or digits[axis] + 1 == cardinalities[scope[axis]]):
+                    while axis >= 0 and (
+                        states[scope[axis]] >= 0 or digits[axis] + 1 == cardinalities[scope[axis]]
+                    ):
                         digits[axis] = max(states[scope[axis]], 0)
                         axis -= 1
                     if axis >= 0:

@@ -33,7 +33,9 @@ def _take_off_minimum(rows: np.ndarray, states: int, n: int, low: np.ndarray) ->
 
 
 @loop
-def relax(n: int, new: np.ndarray, damping: float, ceiling: float, old: np.ndarray, change: np.ndarray) -> None:
+def relax(
+    n: int, new: np.ndarray, damping: float, ceiling: float, old: np.ndarray, change: np.ndarray
+) -> None:
     """Move `old` towards `new`, and raise `change` to the relative difference between them."""
     one, infinity = old.dtype.type(1), old.dtype.type(np.inf)
     for i in range(n):

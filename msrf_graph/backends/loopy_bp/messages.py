@@ -39,26 +39,39 @@ class Messages:
 
     def __init__(self, field: Field, minimise: bool, needs_double: bool) -> None:
         self.field, self.mode = field, MINIMUM if minimise else SOFT_MINIMUM
-        single = not needs_double and field.cached("bp precision", minimise, lambda: _single_is_safe(field, minimise))
-        self.real, self.precision = (np.float32, 1e-4) if single else (np.float64, 1e-9)
-        self.columns, self.layout, self.tables, self.degrees = field.cached("bp", single, lambda: _pack(field, self.real))
+        single = not needs_double and field.cached(
+            "bp precision", minimise, lambda: _single_is_safe(field, minimise)
+        )
+        self.real: type = np.float32 if single else np.float64
+        self.precision = 1e-4 if single else 1e-9
+        self.columns, self.layout, self.tables, self.degrees = field.cached(
+            "bp", single, lambda: _pack(field, self.real)
+        )
         self.floors = lowest(field, field.unary)
         unary = field.unary - self.floors.repeat(field.cardinalities)
         # No message on a tree can pass the sum of all ranges. In a loop of hard constraints they would
         # grow until they overflowed, which would forbid a state that is possible.
         low, high, _ = field.ranges()
-        self.ceiling = min(1e4 + float((high - low).sum() + unary[unary < np.inf].sum()), 1e30 if single else 1e300)
-        self.unary = self.columns.to_lanes(np.where(unary < np.inf, np.minimum(unary, self.ceiling), unary), self.real)
+        self.ceiling = min(
+            1e4 + float((high - low).sum() + unary[unary < np.inf].sum()), 1e30 if single else 1e300
+        )
+        self.unary = self.columns.to_lanes(
+            np.where(unary < np.inf, np.minimum(unary, self.ceiling), unary), self.real
+        )
         self.messages = np.zeros(self.layout.messages, self.real)
         self.shares = shares(self.layout, self.layout.stages[0])
         # Each share adds its new messages to a vector of its own. The first starts from the unary costs.
         self.sums = np.zeros((2, len(self.shares), len(unary)), self.real)
         self.sums[0, 0] = self.unary
         blocks = self.layout.lanes.blocks
-        room = 3 * int((blocks[:, STATES] * blocks[:, WIDTH]).max(initial=0)) + 4 * MAX_WIDTH + self.layout.scratch
+        room = (
+            3 * int((blocks[:, STATES] * blocks[:, WIDTH]).max(initial=0))
+            + 4 * MAX_WIDTH
+            + self.layout.scratch
+        )
         self.scratch = [np.empty(room, self.real) for _ in self.shares]
         missing = np.flatnonzero(field.cliques.tables[field.cliques.kinds] < 0)
-        self.offered = [OfferedClique(field, clique, self.columns) for clique in missing]
+        self.offered = [OfferedClique(field, clique, self.columns) for clique in missing.tolist()]
 
     def lean_towards(self, weights: np.ndarray) -> None:
         """Let the first iteration see beliefs that are multiplied by these flat weights."""
@@ -68,11 +81,16 @@ class Messages:
         old, new = self.sums
 
         def share(index: int) -> float:
-            blocks, settings = self.shares[index], (self.real(damping), self.real(self.ceiling), self.mode, measure)
+            blocks, settings = (
+                self.shares[index],
+                (self.real(damping), self.real(self.ceiling), self.mode, measure),
+            )
             if not measure:
                 new[index] = 0 if index else self.unary
             arrays = old, self.messages, new[index], self.scratch[index]
-            return kernels.update(self.layout.lanes, self.tables, blocks.start, blocks.stop, *settings, *arrays)
+            return kernels.update(
+                self.layout.lanes, self.tables, blocks.start, blocks.stop, *settings, *arrays
+            )
 
         return in_parallel(share, range(len(self.shares)))
 
@@ -81,7 +99,10 @@ class Messages:
         changes = self._run(damping, measure=False)
         if self.offered:
             beliefs = self.sums[0].sum(axis=0)
-            changes += [clique.update(beliefs, self.sums[1, 0], self.mode == MINIMUM, damping) for clique in self.offered]
+            changes += [
+                clique.update(beliefs, self.sums[1, 0], self.mode == MINIMUM, damping)
+                for clique in self.offered
+            ]
         self.sums = self.sums[::-1]
         return max(changes)
 
@@ -122,5 +143,9 @@ def _pack(field: Field, real: type) -> _Packed:
     widths = layout.lanes.blocks[:, WIDTH]
     firsts = np.cumsum(widths) - widths
     spreads = np.maximum.reduceat((high - low)[layout.cliques], firsts)
-    tables = kernels.Tables(np.exp(-layout.lanes.values), spreads, np.logical_or.reduceat(hard[layout.cliques], firsts))
-    return _Packed(columns, layout, tables, np.bincount(field.cliques.variables, minlength=len(field.cardinalities)))
+    tables = kernels.Tables(
+        np.exp(-layout.lanes.values), spreads, np.logical_or.reduceat(hard[layout.cliques], firsts)
+    )
+    return _Packed(
+        columns, layout, tables, np.bincount(field.cliques.variables, minlength=len(field.cardinalities))
+    )

@@ -66,7 +66,14 @@ class Supports:
 
 @loop
 def _expect(
-    lanes: Lanes, first: int, last: int, which: int, p: np.ndarray, on_last: np.ndarray, sums: np.ndarray, scratch: np.ndarray
+    lanes: Lanes,
+    first: int,
+    last: int,
+    which: int,
+    p: np.ndarray,
+    on_last: np.ndarray,
+    sums: np.ndarray,
+    scratch: np.ndarray,
 ) -> float:
     """Add E[value | a variable's state] to `sums`, and return the total of E[value].
 

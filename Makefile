@@ -1,0 +1,38 @@
+PYTHON ?= python3
+VENV ?= .venv
+DATA ?= data
+
+.PHONY: demo test lint bench
+
+demo: $(VENV)/.base
+	$(VENV)/bin/msrf demo -o demo-output
+
+test: $(VENV)/.test
+	$(VENV)/bin/pytest
+
+lint: $(VENV)/.test
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/mypy
+	$(VENV)/bin/lint-imports
+
+bench: $(VENV)/.bench $(VENV)-pgmax/.ready
+	$(VENV)/bin/python benchmarks/engine.py --data "$(DATA)" --pgmax-python $(VENV)-pgmax/bin/python
+
+$(VENV)/bin/pip:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.base: pyproject.toml | $(VENV)/bin/pip
+	$(VENV)/bin/pip install --quiet --editable .
+	touch $@
+
+$(VENV)/.test $(VENV)/.bench: $(VENV)/.%: pyproject.toml | $(VENV)/bin/pip
+	$(VENV)/bin/pip install --quiet --editable ".[$*]"
+	touch $@ $(VENV)/.base
+
+# PGMax needs an old JAX, and its declared dependencies include all of TensorFlow.
+$(VENV)-pgmax/.ready:
+	$(PYTHON) -m venv $(VENV)-pgmax
+	$(VENV)-pgmax/bin/pip install --quiet jax==0.4.30 jaxlib==0.4.30 numba
+	$(VENV)-pgmax/bin/pip install --quiet --no-deps pgmax==0.6.1
+	touch $@

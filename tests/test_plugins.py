@@ -1,0 +1,148 @@
+"""Strangers' plugins, and the kit that checks them."""
+
+import os
+import subprocess
+import sys
+
+import attrs
+import numpy as np
+import pytest
+from helpers import Parity
+
+import msrf_graph as mg
+from msrf_graph.testing import check_backend, check_factor, random_model
+
+STRANGER = '''
+import numpy as np, msrf_graph as mg
+class Uniform(mg.Backend):
+    """Knows nothing."""
+    def marginals(self, field, rng):
+        return mg.Solution((1 / field.cardinalities).repeat(field.cardinalities))
+def hello() -> None:
+    print("hello")
+'''
+ENTRY_POINTS = """
+[msrf_graph.backends]
+uniform = stranger:Uniform
+broken = missing_module:Backend
+gibbs = stranger:Uniform
+[msrf_graph.commands]
+hello = stranger:hello
+broken = missing_module:command
+"""
+
+
+def test_a_strangers_plugins_are_found_and_a_broken_one_only_warns(tmp_path):
+    (tmp_path / "stranger.py").write_text(STRANGER)
+    (info := tmp_path / "stranger-1.0.dist-info").mkdir()
+    (info / "METADATA").write_text("Name: stranger\nVersion: 1.0\n")
+    (info / "entry_points.txt").write_text(ENTRY_POINTS)
+    (tmp_path / "m.uai").write_text("MARKOV 1 2 1 1 0 2 1 3")
+
+    def msrf(*arguments):
+        environment = {**os.environ, "PYTHONPATH": str(tmp_path)}
+        command = [sys.executable, "-m", "msrf_graph", *arguments]
+        return subprocess.run(
+            command, env=environment, cwd=tmp_path, capture_output=True, text=True, check=True
+        )
+
+    listing = msrf("plugins")
+    assert "Knows nothing." in listing.stdout
+    assert "msrf_graph.Gibbs" in listing.stdout
+    assert "'broken'" in listing.stderr
+    assert msrf("hello").stdout == "hello\n"
+    assert "hello" in msrf("--help").stdout
+    solved = msrf("solve", "m.uai", "--backend", "uniform")
+    assert solved.stdout == "MAR\n1 2 0.5 0.5\n"
+    assert "broken" not in solved.stderr
+
+
+def test_importing_loads_no_plugin_and_nothing_slow():
+    script = "import sys, msrf_graph; print(*sys.modules)"
+    loaded = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
+    assert not loaded & {
+        "msrf_append",
+        "msrf_curve",
+        "msrf_patterns",
+        "pgmpy",
+        "matplotlib",
+        "typer",
+        "hypothesis",
+    }
+
+
+class NotVectorised(mg.Factor):
+    def cost(self, states):
+        return states[:, 0] * 1.0
+
+
+class FalselySymmetric(mg.Factor):
+    symmetric = True
+
+    def cost(self, states):
+        return states[..., 0] * 1.0
+
+
+class WrongExpansion(Parity):
+    def expand(self, variables, builder):
+        builder.add(mg.Potts(self.penalty + 1), variables[None])
+
+
+class WrongReduction(Parity):
+    def reduce(self, shape, incoming, keep, minimise):
+        return np.zeros([shape[axis] for axis in keep])
+
+
+class WrongMove(Parity):
+    def move(self, states, costs, temperature, rng):
+        return costs.argmin(axis=-1)
+
+
+@pytest.mark.parametrize(
+    ("factor", "cause"),
+    [
+        (NotVectorised(), "fails on states"),
+        (FalselySymmetric(), "symmetric"),
+        (WrongExpansion(1.0), "expand disagrees"),
+        (WrongReduction(1.0), "reduce disagrees"),
+        (WrongMove(1.0), "does not keep"),
+    ],
+)
+def test_check_factor_catches(factor, cause):
+    with pytest.raises(AssertionError, match=cause):
+        check_factor(factor, [2, 2])
+
+
+class Boastful(mg.Backend):
+    def marginals(self, field, rng):
+        return attrs.evolve(mg.LoopyBP().marginals(field, rng), exact=True)
+
+
+class Deaf(mg.Backend):
+    def sample(self, field, n, rng):
+        return mg.Solution(rng.integers(field.cardinalities, size=(n, len(field.cardinalities))))
+
+
+class Careless(mg.Backend):
+    def marginals(self, field, rng):
+        return mg.Solution(np.full(len(field.unary), np.nan))
+
+    def most_probable(self, field, rng):
+        return mg.Solution(np.zeros(len(field.cardinalities), int))
+
+
+@pytest.mark.parametrize(
+    ("backend", "cause"),
+    [(Boastful(), "says that it is exact"), (Deaf(), "forbidden"), (mg.Backend(), "no query")],
+)
+def test_check_backend_catches(backend, cause):
+    with pytest.raises(AssertionError, match=cause):
+        check_backend(backend)
+
+
+@pytest.mark.parametrize("query", [mg.marginals, mg.most_probable])
+def test_the_queries_let_no_nonsense_through(query):
+    graph = random_model(0)
+    graph.add_node("a", states=2)
+    with pytest.raises(mg.Error, match=r"NaN|forbids"):
+        query(graph, Careless(), evidence={"a": 1})
