@@ -33,6 +33,7 @@ def draw(
     Variables are placed by `pos`, or their "pos" attributes, or their names if those are (row, column).
     """
     import matplotlib.pyplot as plt
+    from matplotlib.colors import LinearSegmentedColormap
 
     if not isinstance(model, nx.Graph):
         raise ModelError("draw needs the graph itself, not a compiled model")
@@ -50,7 +51,8 @@ def draw(
     nx.draw_networkx_nodes(
         plain, places, squares, node_size=size / 8, node_color="0.2", node_shape="s", ax=ax
     )
-    shades = plt.cm.ScalarMappable(plt.Normalize(0, 1), "coolwarm")
+    palette = LinearSegmentedColormap.from_list("states", ["#74a9f0", "#f4f4f4", "#f2836b"])
+    shades = plt.cm.ScalarMappable(plt.Normalize(0, 1), palette)
     for marker, arrays in (("o", False), ("D", True)):
         chosen = [node for node in nodes.values() if bool(node.shape) == arrays]
         colours = (

@@ -134,7 +134,6 @@ def test_malformed_files(read, name, data, cause):
 @pytest.mark.parametrize(
     ("text", "rows"),
     [
-        ("", [{}]),
         ("0", [{}]),
         ("1\n0", [{}]),
         ("1 1 2", [{1: 2}]),
@@ -149,7 +148,13 @@ def test_evidence_files(read, tmp_path, text, rows):
 
 @pytest.mark.parametrize(
     ("text", "cause"),
-    [("2 0 1", "ends early"), ("1 2 0", "variable 2"), ("1 0 2", "state 2"), ("2 0 0 0 1", "two states")],
+    [
+        ("", "empty"),
+        ("2 0 1", "ends early"),
+        ("1 2 0", "variable 2"),
+        ("1 0 2", "state 2"),
+        ("2 0 0 0 1", "two states"),
+    ],
 )
 def test_bad_evidence_files(read, tmp_path, text, cause):
     (tmp_path / "e").write_text(text)

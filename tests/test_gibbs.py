@@ -99,8 +99,10 @@ def test_blocks_cross_constraints_in_a_large_group():
         mg.ConvergenceWarning
     ):  # an inner variable is in two constraints, and no block spans both
         mg.marginals(graph, "gibbs", rng=0)
-    star = weighted(dict.fromkeys(range(30), 2), *(([0, i], [[1, 0.05], [1, 0]]) for i in range(1, 30)))
-    assert largest_difference(mg.marginals(star, "gibbs", rng=0), mg.marginals(star)) < 0.03
+    pairs = weighted(dict.fromkeys(range(30), 2), *(([i, i + 1], np.eye(2)) for i in range(0, 30, 2)))
+    for i in range(1, 29, 2):
+        mg.add_factor(pairs, mg.Table.from_weights([[1, 1], [1, 0]]), [i, i + 1])
+    assert largest_difference(mg.marginals(pairs, "gibbs", rng=0), mg.marginals(pairs)) < 0.03
 
 
 @pytest.mark.usefixtures("unconverged_is_fine")

@@ -54,6 +54,12 @@ def test_orders_reach_the_tree_width(graph, width):
     assert mg.plan(potts(graph, 1.0)).treewidth == width
 
 
+def test_huge_graphs():
+    square, strip = (mg.plan(image(shape, mg.Grid(mg.Potts(1.0)))) for shape in ((300, 300), (8, 7000)))
+    assert (square.exact, square.complete) == (False, False)
+    assert (strip.exact, strip.complete) == (True, True)
+
+
 def test_evidence_cuts_the_graph():
     graph = potts(nx.complete_graph(80), 0.01)
     assert not mg.plan(graph).exact

@@ -140,10 +140,10 @@ def lay_out(
 def _groups(field: Field, cliques: np.ndarray) -> Iterator[tuple[Shape, np.ndarray, np.ndarray, np.ndarray]]:
     """(shape, cliques (n,), each entry's row, costs). Costs are (rows, 1) if alike, else (rows, n)."""
     kinds, weights = field.cliques.kinds[cliques], field.cliques.weights
-    uses = np.bincount(kinds, minlength=len(field.kinds))
-    group_of: dict[int | Shape, int] = {}
-    keys = (index if uses[index] >= _SHARED else kind.shape for index, kind in enumerate(field.kinds))
-    labels = np.array([group_of.setdefault(key, len(group_of)) for key in keys], np.int32)
+    shared = (np.bincount(kinds, minlength=len(field.kinds)) >= _SHARED).tolist()
+    keys = [index if shared[index] else kind.shape for index, kind in enumerate(field.kinds)]
+    group_of = {key: label for label, key in enumerate(dict.fromkeys(keys))}
+    labels = np.fromiter(map(group_of.__getitem__, keys), np.int32, len(keys))
     for key, where in zip(group_of, grouped(labels[kinds], len(group_of))):
         if not len(members := cliques[where]):
             continue

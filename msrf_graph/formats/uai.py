@@ -146,7 +146,7 @@ def parse_evidence(text: str, cardinalities: list[int]) -> list[dict[int, int]]:
     """Rows of variable -> state: `k` and k pairs or, in the 2010 form, a count of such rows first."""
     tokens = _Tokens(text)
     if not tokens.words:
-        return [{}]
+        raise FormatError("it is empty; an evidence file that observes nothing holds 0")
     count = tokens.one("the first count")
     if len(tokens.words) == 1 + 2 * count:
         tokens.at, count = 0, 1

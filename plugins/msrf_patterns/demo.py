@@ -15,16 +15,17 @@ if TYPE_CHECKING:
 def demo() -> mg.Demo:
     observed = np.array(
         [
-            [0.2, 0.1, 0.2, 0.7, 0.1],
-            [0.9, 0.8, 0.2, 0.1, 0.2],
-            [0.1, 0.2, 0.4, 0.8, 0.9],
-            [0.7, 0.1, 0.2, 0.1, 0.2],
+            [0.1, 0.1, 0.1, 0.1, 0.7],
+            [0.9, 0.8, 0.2, 0.1, 0.1],
+            [0.1, 0.1, 0.3, 0.8, 0.9],
+            [0.7, 0.1, 0.1, 0.1, 0.1],
         ]
     )
     pixels = np.arange(512)[:, None] >> np.arange(9) & 1
-    centre, neighbours = pixels[:, 4], pixels.sum(axis=1) - pixels[:, 4]
-    # A pixel of a curve has two neighbours. A speck has none, an end has one and a blot has more.
-    fine = centre * np.array([2.0, 0.5, -0.5, 0.8, 2, 3, 4, 5, 6])[neighbours]
+    centre, ring = pixels[:, 4], pixels[:, [0, 1, 2, 5, 8, 7, 6, 3]]
+    neighbours, touching = ring.sum(axis=1), (ring & np.roll(ring, 1, axis=1)).sum(axis=1)
+    # A pixel of a curve has two neighbours, apart. A speck has none, an end has one and a blot has more.
+    fine = centre * (np.array([2.5, 0.7, -1.0, 1.5, 3, 4, 5, 6, 7])[neighbours] + 2 * touching)
     coarse = centre * np.array([1.0, 0.2, 0, 0.1, 0.3, 0.5, 1, 1, 1])[neighbours]
     graph = nx.Graph()
     graph.add_node(

@@ -1,7 +1,8 @@
 """Which variables Gibbs sampling redraws together.
 
 Single variables cannot cross a hard constraint such as a = b. A group that constraints connect is one
-block if it is small, and then they cannot confine a chain. In a larger group each constraint is a block.
+block if it is small, and then they cannot confine a chain. In a larger group, each constraint that
+single variables cannot cross is a block.
 """
 
 from typing import NamedTuple
@@ -19,6 +20,19 @@ class Blocks(NamedTuple):
     starts: np.ndarray  # block b is variables[starts[b]:starts[b + 1]]
     variables: np.ndarray
     confined: np.ndarray  # (V,) under constraints that no block covers whole
+
+
+def _is_tight(field: Field, clique: int) -> bool:
+    """Whether changing one variable at a time cannot reach all of the clique's allowed configurations."""
+    shape = field.cardinalities[field.scope(clique)]
+    allowed = (field.table(clique) < np.inf).reshape(shape[shape > 1])
+    reached, before = np.zeros_like(allowed), 0
+    reached.flat[allowed.argmax()] = True
+    while before < (count := np.count_nonzero(reached)):
+        before = int(count)
+        for axis in range(allowed.ndim):
+            reached = allowed & reached.any(axis=axis, keepdims=True)
+    return bool(before < np.count_nonzero(allowed))
 
 
 def find_blocks(field: Field) -> Blocks:
@@ -46,6 +60,10 @@ def find_blocks(field: Field) -> Blocks:
     bits = np.log2(allowed) * movable
     small = bound & movable & (np.bincount(group, bits)[group] <= np.log2(MAX_BLOCK) + 1e-9)
     rest = movable[members] & ~small[members]
+    kinds, examples = np.unique(cliques.kinds[owners[rest]], return_index=True)
+    tight = np.zeros(len(field.kinds), bool)
+    tight[kinds] = [_is_tight(field, clique) for clique in owners[rest][examples]]
+    rest &= tight[cliques.kinds[owners]]
     # Candidate blocks are numbered: groups first, then constraints.
     variables = np.concatenate([np.flatnonzero(small), members[rest]]).astype(np.int32)
     label = np.concatenate([group[small], count + len(hard) + owners[rest]])

@@ -16,6 +16,7 @@ from msrf_graph.model.field import Cliques
 
 _SEARCH_SHARE = 0.1  # of the best order's work; a unit of effort takes about as long as a unit of work
 _MOST_EFFORT = 2e8
+_PART = 10_000
 _HUGE_GRAPH, _HOPELESS = 50_000, 2.0**40  # a huge graph is not followed to the end only to report a size
 
 
@@ -32,9 +33,14 @@ class Order(NamedTuple):
 def search(cliques: Cliques, free: np.ndarray) -> Order:
     """The order of the `free` variables with the least work that was found."""
     graph = interaction_graph(cliques, free)
-    limit = _HOPELESS if len(free) > _HUGE_GRAPH else math.inf
+    limit = math.inf
+    if np.count_nonzero(free) > _HUGE_GRAPH:  # it is hopeless if a part of it is, which is quicker to learn
+        limit, rank = _HOPELESS, np.where(free, breadth_first(*graph), np.inf)
+        part = search(cliques, rank <= np.partition(rank, _PART)[_PART])
+        if part.work > _HOPELESS:
+            return part._replace(complete=False)
     best, spent = None, 0.0
-    for rule in _rules(cliques.cardinalities, graph):
+    for tried, rule in enumerate(_rules(cliques.cardinalities, graph)):
         *found, effort = eliminate(cliques.cardinalities, free, *graph, *rule, limit)
         order = Order(*found)
         if best is None or (order.complete and order.work < limit):
@@ -42,7 +48,7 @@ def search(cliques: Cliques, free: np.ndarray) -> Order:
         if best.complete:
             limit = best.work
         spent += effort + 10_000
-        if spent + effort > min(_SEARCH_SHARE * best.work, _MOST_EFFORT):
+        if spent + effort > min(_SEARCH_SHARE * best.work, _MOST_EFFORT if tried else math.inf):
             return best
     raise AssertionError("the rules never run out")
 
