@@ -6,6 +6,8 @@ compete for a label where other multiscale models make them agree.
 
 from msrf_append.factor import Appended
 from msrf_append.forest import collapse
+from msrf_append.grouping import group
 from msrf_append.operator import append, split
+from msrf_append.parts import Part, ShapeModel
 
-__all__ = ["Appended", "append", "collapse", "split"]
+__all__ = ["Appended", "Part", "ShapeModel", "append", "collapse", "group", "split"]

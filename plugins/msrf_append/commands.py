@@ -1,0 +1,81 @@
+"""`msrf group` and `msrf parts`."""
+
+import enum
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import msrf_graph as mg
+from msrf_append import grouping
+from msrf_append.parts import ShapeModel
+from msrf_imaging import batch
+
+
+class Method(enum.StrEnum):
+    DEFAULT = "default"
+    PAPER = "paper"
+
+
+Levels = Annotated[int, typer.Option(min=1, help="Levels of parts; 1 is a single-level field.")]
+Cuts = Annotated[
+    list[str] | None, typer.Option("--cut", metavar="X,Y", help="Cut here, not at corners. Repeat it.")
+]
+
+
+def _model(template: str, levels: int, cuts: list[str] | None) -> ShapeModel:
+    points = []
+    for cut in cuts or ():
+        try:
+            x, y = map(float, cut.split(","))
+        except ValueError:
+            raise mg.ModelError(f"--cut takes a point of the drawing, such as 40,125, not {cut!r}") from None
+        points.append((x, y))
+    return ShapeModel.from_drawing(template, levels, points or None)
+
+
+def group(
+    template: batch.Drawing,
+    images: batch.Images,
+    edges: batch.Edges = False,
+    min_score: batch.MinScore = None,
+    overlay: batch.Overlay = None,
+    mirror: batch.Mirror = False,
+    rotate: batch.Rotate = False,
+    method: Annotated[Method, typer.Option(help="The reliable method, or the paper's.")] = Method.DEFAULT,
+    backend: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Solves the field; see `msrf plugins`.")
+    ] = None,
+    levels: Levels = 2,
+    cuts: Cuts = None,
+    seed: batch.Seed = 0,
+    jobs: batch.Jobs = 1,
+    output: batch.Output = None,
+) -> None:
+    """Find a drawn shape in photographs. Prints a JSON line for each instance."""
+    detect = partial(
+        grouping.group,
+        _model(template, levels, cuts),
+        edges=edges,
+        method=method.value,
+        backend=backend,
+        min_score=min_score,
+        mirror=mirror,
+        rotate=rotate,
+        rng=seed,
+    )
+    batch.detect_in_all(detect, template, images, overlay, output, jobs)
+
+
+def parts(
+    template: batch.Drawing,
+    output: Annotated[Path, typer.Option("-o", "--output", metavar="FILE.png")],
+    levels: Levels = 2,
+    cuts: Cuts = None,
+) -> None:
+    """Draw the numbered parts into which `group` cuts a drawing."""
+    batch.refuse_inputs([output], [template])
+    if output.suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise mg.FormatError(f"{output}: the picture's name must end in .png, .svg or .pdf")
+    _model(template, levels, cuts).draw().savefig(output, dpi=110)

@@ -1,0 +1,13 @@
+"""Images, edges, chains, poses and boxes, for the vision tools. It has no factors.
+
+Points are complex numbers x + iy, with y down and (0, 0) the centre of the top left pixel.
+"""
+
+from msrf_imaging.chains import Chains, link_edges
+from msrf_imaging.edges import detect_edges
+from msrf_imaging.files import read_image
+from msrf_imaging.geometry import iou
+from msrf_imaging.scene import Scene
+from msrf_imaging.tracing import trace_drawing
+
+__all__ = ["Chains", "Scene", "detect_edges", "iou", "link_edges", "read_image", "trace_drawing"]

@@ -1,0 +1,96 @@
+"""Images from files and arrays, as float32 from 0 (black) to 1 (white)."""
+
+import os
+import warnings
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TypeAlias
+
+import numpy as np
+from PIL import Image, ImageOps
+
+import msrf_graph as mg
+
+MAX_PIXELS = 120_000_000
+SUFFIXES = {".bmp", ".gif", ".jpeg", ".jpg", ".pbm", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
+
+Source: TypeAlias = str | os.PathLike[str] | np.ndarray | Image.Image
+
+
+def read_image(source: Source) -> np.ndarray:
+    """A grey (H, W) or colour (H, W, 3) image, from a path, a Pillow image or an array.
+
+    A rotation tag is applied. Transparency is laid over white, or over black if the rest is light.
+    An array's white is 1 for floats and booleans, and the largest value of its type for 8 and 16 bits.
+    """
+    if isinstance(source, str | os.PathLike):
+        source = _open(source)
+    array = _pixels(source) if isinstance(source, Image.Image) else np.asarray(source)
+    if (
+        array.dtype.kind not in "biuf"
+        or not array.size
+        or array.ndim < 2
+        or array.shape[2:] > (4,)
+        or array.ndim > 3
+    ):
+        raise mg.ModelError(
+            f"an image is numbers shaped (H, W) or (H, W, 1 to 4), not {array.dtype} {array.shape}"
+        )
+    image = array.astype(np.float32)
+    if not np.isfinite(top := image.max()) or image.min() < 0:
+        raise mg.ModelError("an image's values must be finite and not negative")
+    if array.dtype.kind == "u" and array.dtype.itemsize <= 2:
+        image /= np.iinfo(array.dtype).max
+    elif top > 1:
+        image /= 255 if top <= 255 else max(top, 65535)
+    if image.ndim == 3 and image.shape[2] in (2, 4):
+        colour, alpha = image[..., :-1], image[..., -1:]
+        light = (colour * alpha).mean() > 0.6 * alpha.mean()
+        image = colour * alpha + (0 if light else 1 - alpha)
+    return image[..., 0] if image.shape[2:] == (1,) else image
+
+
+def _open(path: str | os.PathLike[str]) -> Image.Image:
+    with open(path, "rb") as file, warnings.catch_warnings():
+        warnings.simplefilter("ignore", Image.DecompressionBombWarning)  # MAX_PIXELS is the limit
+        try:
+            image = Image.open(file)
+            if image.width * image.height > MAX_PIXELS:
+                raise Image.DecompressionBombError
+            image.load()
+            return image
+        except Image.DecompressionBombError:
+            raise mg.TooLarge(f"{path}: it has more than {MAX_PIXELS:,} pixels") from None
+        except Image.UnidentifiedImageError:
+            raise mg.FormatError(f"{path}: it is not an image in a known format") from None
+        except (OSError, SyntaxError, ValueError) as error:
+            raise mg.FormatError(f"{path}: the image is damaged ({error})") from None
+
+
+def _pixels(image: Image.Image) -> np.ndarray:
+    image = ImageOps.exif_transpose(image)
+    if image.mode in ("F", "I") or image.mode.startswith("I;16"):  # Pillow would clip these to 8 bits
+        return np.asarray(image)
+    return np.asarray(
+        image.convert("RGBA" if image.has_transparency_data else "L" if image.mode in ("1", "L") else "RGB")
+    )
+
+
+def grey(image: np.ndarray) -> np.ndarray:
+    return image if image.ndim == 2 else image.mean(axis=2)
+
+
+def image_paths(given: Iterable[str]) -> list[str]:
+    """The paths as given, with each folder replaced by its images, by name. Hidden files are left out."""
+    paths = []
+    for path in given:
+        if not os.path.isdir(path):
+            paths.append(path)
+            continue
+        names = [
+            name for name in os.listdir(path) if name[0] != "." and Path(name).suffix.lower() in SUFFIXES
+        ]
+        if not names:
+            raise mg.FormatError(f"{path}: the folder holds no image")
+        paths += [os.path.join(path, name) for name in sorted(names)]
+    return paths

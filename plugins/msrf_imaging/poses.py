@@ -1,0 +1,209 @@
+"""Where a shape might be: a search over position, size, aspect, tilt and mirroring.
+
+At each size the edges are drawn into one map for each orientation, widened by a tolerance, with the
+local mean taken off so that clutter earns nothing. A pose scores the mean of these maps under its points.
+"""
+
+import itertools
+from typing import NamedTuple
+
+import numpy as np
+
+from msrf_graph.kernels import in_parallel, kernel, loop
+from msrf_imaging.geometry import box_of, suppress
+from msrf_imaging.scene import LARGEST, SMALLEST, Level
+from msrf_imaging.template import Template
+
+_BINS, _CELLS = 16, 36  # orientations, and cells along the shape's diagonal
+_PAD = _CELLS * 3 // 4
+_SIZE_STEP, _ASPECTS, _TILT = 1.13, 1.19 ** np.arange(-3, 4), np.radians(13)
+_SIZE_POWER = 0.2
+_POSES, _USUAL_AREA = 100, 200_000
+
+
+class Poses(NamedTuple):
+    outlines: np.ndarray  # (P, M) the template's points in the level
+    sizes: np.ndarray  # (P,) diagonals
+    supports: np.ndarray  # (P,)
+
+
+def _views(template: Template, mirror: bool, rotate: bool) -> tuple[np.ndarray, np.ndarray]:
+    """The template's points in each view, and what each view's score is multiplied by."""
+    angles = np.arange(24) * np.pi / 12 if rotate else np.array([0, -_TILT, _TILT])
+    views = []
+    for flip, angle, aspect in itertools.product((1, -1)[: 1 + mirror], angles, _ASPECTS):
+        points = flip * np.sqrt(aspect) * template.points.real + 1j * template.points.imag / np.sqrt(aspect)
+        points = points / np.hypot(np.ptp(points.real), np.ptp(points.imag)) * np.exp(1j * angle)
+        views.append((points, 1 - 0.2 * np.log(aspect) ** 2 - 0.04 * (angle != 0 and not rotate)))
+    points, priors = map(np.array, zip(*views))
+    return points, priors
+
+
+def propose_poses(template: Template, level: Level, mirror: bool = False, rotate: bool = False) -> Poses:
+    """The best poses, in a number that grows with the level's area."""
+    views, priors = _views(template, mirror, rotate)
+    sampled = np.arange(len(template.points) // 8 * 4) * 2  # every other point, in fours
+    cells = views[:, sampled] * _CELLS
+    bins = (
+        np.round(np.angle(views[:, template.after] - views[:, template.before])[:, sampled] / np.pi * _BINS)
+        % _BINS
+    )
+    probes = np.stack([bins, np.round(cells.imag) + _PAD, np.round(cells.real) + _PAD], axis=-1).astype(
+        np.int64
+    )
+    diagonal = np.hypot(level.height, level.width)
+    smallest = min(SMALLEST, max(diagonal / 4, 20)) if level.step == 1 else LARGEST / 2
+    sizes = smallest * _SIZE_STEP ** np.arange(
+        np.log(min(1.15 * LARGEST, max(diagonal, 21)) / smallest) / np.log(_SIZE_STEP)
+    )
+    chains = level.chains
+    weights = level.saliency * np.minimum(np.diff(chains.starts) / 30, 1)[chains.owners] ** 0.5
+    edge_bins = np.angle(chains.tangents) / np.pi * _BINS
+    most = round(
+        _POSES * max(1, level.height * level.width / _USUAL_AREA) ** 0.5 * (1 + 0.5 * mirror + rotate)
+    )
+
+    def search(size: float) -> np.ndarray:
+        cell = size / _CELLS
+        maps = np.zeros(
+            (_BINS, int(level.height / cell) + 2 + 2 * _PAD, int(level.width / cell) + 2 + 2 * _PAD),
+            np.float32,
+        )
+        _draw(chains.points / cell, edge_bins, weights, max(1, int(cell / 2)), maps)
+        peaks = _peaks(*_correlate(maps, probes, priors.astype(np.float32)))
+        peaks = peaks[np.argsort(-peaks[:, 0], kind="stable")[:most]]
+        return np.column_stack([peaks * [size**_SIZE_POWER, cell, cell, 1], np.full(len(peaks), size)])
+
+    scores, x, y, view, size = np.concatenate([np.empty((0, 5)), *in_parallel(search, sizes)]).T
+    view, centres = view.astype(int), x + 1j * y
+    boxes = box_of(views)[view] * size[:, None] + np.column_stack([x, y, x, y])
+    kept = suppress(boxes, scores, 0.72, most)
+    return Poses(
+        centres[kept, None] + size[kept, None] * views[view[kept]],
+        size[kept],
+        (scores / size**_SIZE_POWER)[kept],
+    )
+
+
+@kernel
+def _draw(points: np.ndarray, bins: np.ndarray, weights: np.ndarray, stride: int, maps: np.ndarray) -> None:
+    """Fill the zeroed, padded `maps` (bins, H, W) with the support for a point of each orientation."""
+    for i in range(0, len(points), stride):
+        y, x = round(points[i].imag) + _PAD, round(points[i].real) + _PAD
+        for turn in range(round(bins[i]) - 2, round(bins[i]) + 3):
+            value = weights[i] * (1 - ((turn - bins[i]) / 2.6) ** 2) ** 2
+            maps[turn % _BINS, y, x] = max(maps[turn % _BINS, y, x], value)
+    size, width = maps.shape[1] * maps.shape[2], maps.shape[2]
+    first, second = np.zeros(size, np.float32), np.zeros(size, np.float32)
+    for turn in range(_BINS):  # rows run on into each other, which the padding makes harmless
+        plane = maps[turn].reshape(size)
+        _widen(plane, first, np.int64(1))
+        _widen(first, plane, width)
+        _sum_around(plane, first, second, np.int64(1))
+        _sum_around(second, first, second, width)
+        for i in range(size):
+            plane[i] -= second[i] * np.float32(0.8 / 144)
+
+
+@loop
+def _widen(source: np.ndarray, target: np.ndarray, step: int) -> None:
+    """Each cell takes the best of its neighbours along an axis, less for those further away."""
+    a, b, c, d, e, out = (
+        source,
+        source[step:],
+        source[2 * step :],
+        source[3 * step :],
+        source[4 * step :],
+        target[2 * step :],
+    )
+    for i in range(len(e)):
+        near = np.float32(0.72) * (b[i] if b[i] > d[i] else d[i])
+        far = np.float32(0.25) * (a[i] if a[i] > e[i] else e[i])
+        near = near if near > far else far
+        out[i] = c[i] if c[i] > near else near
+
+
+@loop
+def _sum_around(source: np.ndarray, scratch: np.ndarray, target: np.ndarray, step: int) -> None:
+    """The sum of 12 cells along an axis, as 3 sums of 4."""
+    a, b, c, d, out = source, source[step:], source[2 * step :], source[3 * step :], scratch[step:]
+    for i in range(len(d)):
+        out[i] = a[i] + b[i] + c[i] + d[i]
+    a, b, c, out = scratch, scratch[4 * step :], scratch[8 * step :], target[4 * step :]
+    for i in range(len(c)):
+        out[i] = a[i] + b[i] + c[i]
+
+
+@kernel
+def _correlate(maps: np.ndarray, probes: np.ndarray, priors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The best score at each position, and its view. `probes` is (views, 4 n, 3): bin, row, column."""
+    height, width = maps.shape[1] - 2 * _PAD, maps.shape[2] - 2 * _PAD
+    stride = maps.shape[2]
+    best, which = np.zeros((height, stride), np.float32), np.zeros((height, stride), np.int32)
+    places = np.empty(probes.shape[:2], np.int64)
+    for view in range(len(probes)):
+        for k in range(probes.shape[1]):
+            places[view, k] = (probes[view, k, 0] * maps.shape[1] + probes[view, k, 1]) * stride + probes[
+                view, k, 2
+            ]
+    _accumulate(
+        maps.ravel(),
+        places,
+        priors,
+        (height - 1) * stride + width,
+        np.empty(1024, np.float32),
+        best.ravel(),
+        which.ravel(),
+    )
+    return best[:, :width].copy(), which[:, :width].copy()
+
+
+@loop
+def _accumulate(
+    flat: np.ndarray,
+    places: np.ndarray,
+    priors: np.ndarray,
+    count: int,
+    sums: np.ndarray,
+    best: np.ndarray,
+    which: np.ndarray,
+) -> None:
+    for start in range(0, count, len(sums)):
+        n, top, winner = min(len(sums), count - start), best[start:], which[start:]
+        for view, at in enumerate(places):
+            for i in range(n):
+                sums[i] = 0
+            for k in range(0, len(at), 4):
+                a, b, c, d = (
+                    flat[start + at[k] :],
+                    flat[start + at[k + 1] :],
+                    flat[start + at[k + 2] :],
+                    flat[start + at[k + 3] :],
+                )
+                for i in range(n):
+                    sums[i] += (a[i] + b[i]) + (c[i] + d[i])
+            scale = priors[view] / np.float32(len(at))
+            for i in range(n):
+                score = sums[i] * scale
+                winner[i] = view if score > top[i] else winner[i]
+                top[i] = score if score > top[i] else top[i]
+
+
+@kernel
+def _peaks(best: np.ndarray, which: np.ndarray) -> np.ndarray:
+    """(score, x, y, view) of each local maximum."""
+    height, width = best.shape
+    peaks, count = np.empty(((height + 1) // 2 * ((width + 1) // 2), 4)), 0
+    for y in range(height):
+        for x in range(width):
+            score = best[y, x]
+            if score < 0.06:
+                continue
+            peak = True
+            for v in range(max(y - 1, 0), min(y + 2, height)):
+                for u in range(max(x - 1, 0), min(x + 2, width)):
+                    peak &= best[v, u] < score or (best[v, u] == score and (v > y or (v == y and u >= x)))
+            if peak:
+                peaks[count, 0], peaks[count, 1], peaks[count, 2], peaks[count, 3] = score, x, y, which[y, x]
+                count += 1
+    return peaks[:count]

@@ -1,0 +1,84 @@
+"""A shape to look for: evenly spaced points on its strokes, and the ways in which it may bend."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+import msrf_graph as mg
+from msrf_imaging.geometry import box_of, length_of, resample
+
+POINTS = 128
+_MODES, _BEND, _BEND_REACH = 13, 0.025, 0.22  # smooth bends: how many, how far, over what distance
+_SHIFT, _STRETCH = 0.1, 0.12
+
+
+class Template(NamedTuple):
+    """Points are complex, centred on the shape's box and in units of its diagonal."""
+
+    points: np.ndarray  # (M,)
+    before: np.ndarray  # (M,) each point's neighbours on its stroke; itself at a loose end
+    after: np.ndarray
+    starts: np.ndarray  # of each stroke
+    basis: np.ndarray  # (M, B) displacements, whose coefficients have deviation 1
+    centre: complex  # in the drawing
+    size: float
+
+    @property
+    def turns(self) -> np.ndarray:
+        """The angle by which the stroke turns around each point."""
+        ahead, behind = (
+            self.points[self.after[self.after]] - self.points,
+            self.points - self.points[self.before[self.before]],
+        )
+        return np.abs(np.angle(ahead * behind.conj() + 1e-12))
+
+    @property
+    def loose(self) -> np.ndarray:
+        """The ends of strokes that touch no other stroke."""
+        index = np.arange(len(self.points))
+        ends, stroke = (
+            index[(self.before == index) | (self.after == index)],
+            np.searchsorted(self.starts, index, "right"),
+        )
+        touching = (np.abs(self.points[ends, None] - self.points) < 0.04) & (stroke[ends, None] != stroke)
+        return ends[~touching.any(axis=1)]
+
+    def in_drawing(self) -> np.ndarray:
+        return self.centre + self.size * self.points
+
+
+def unit(vectors: np.ndarray) -> np.ndarray:
+    return vectors / np.maximum(np.abs(vectors), 1e-12)
+
+
+def make_template(strokes: Sequence[np.ndarray]) -> Template:
+    """From lines of complex points. One that ends at its first point is closed."""
+    strokes = [stroke for stroke in strokes if length_of(stroke) > 0]
+    if not strokes:
+        raise mg.ModelError("the shape has no stroke of any length")
+    x0, y0, x1, y1 = box_of(np.concatenate(strokes))
+    centre, size = complex(x0 + x1, y0 + y1) / 2, float(np.hypot(x1 - x0, y1 - y0))
+    spacing = min(sum(map(length_of, strokes)) / POINTS, size / 25)
+    if sum(map(length_of, strokes)) > 40 * size:
+        raise mg.TooLarge(
+            "the drawing's lines are over 40 times its size in all; give an outline, not a photograph"
+        )
+    lines, before, after, starts = [], [], [], [0]
+    for stroke in strokes:
+        count, closed = max(round(length_of(stroke) / spacing), 4), stroke[0] == stroke[-1]
+        lines.append(resample(stroke, count + closed)[:count])
+        index = starts[-1] + np.arange(count)
+        before.append(np.roll(index, 1) if closed else np.maximum(index - 1, index[0]))
+        after.append(np.roll(index, -1) if closed else np.minimum(index + 1, index[-1]))
+        starts.append(starts[-1] + count)
+    points = (np.concatenate(lines) - centre) / size
+    # The leading modes of a Gaussian process, after the three affine ones.
+    values, vectors = np.linalg.eigh(np.exp(-0.5 * np.abs((points[:, None] - points) / _BEND_REACH) ** 2))
+    bends = _BEND * vectors[:, -_MODES:] * np.sqrt(np.maximum(values[-_MODES:], 0))
+    basis = np.column_stack(
+        [np.full(len(points), _SHIFT), _STRETCH * points.real, _STRETCH * points.imag, bends]
+    )
+    return Template(
+        points, np.concatenate(before), np.concatenate(after), np.array(starts), basis, centre, size
+    )

@@ -1,0 +1,169 @@
+"""Bends posed outlines onto the edges.
+
+An outline moves by a sum of the template's modes, fitted by regularised least squares: first to the
+correspondences that it is given, then again and again to the nearest edges, within a shrinking reach.
+An edge fixes a point across its direction, and hardly along it.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from msrf_graph.kernels import exp, in_parallel, inline, kernel, loop
+from msrf_imaging.poses import Poses
+from msrf_imaging.scene import CELL, Level
+from msrf_imaging.template import Template
+
+_REACHES = (0.03, 0.025, 0.02, 0.015, 0.012)  # in diagonals
+_SLIDE = 0.03  # the weight of a miss along an edge, beside one across it
+_ANGLE = 0.35  # radians
+
+
+class Fits(NamedTuple):
+    """For P poses of M points."""
+
+    outlines: np.ndarray  # (P, M) complex
+    matches: np.ndarray  # (P, M) the chain point that each lies on, or -1. No stretch of edge serves two
+    modes: np.ndarray  # (P, B) complex coefficients
+
+
+def fit_outlines(template: Template, level: Level, poses: Poses, anchors: np.ndarray) -> Fits:
+    """`anchors` (P, M) has the chain point that each template point is first drawn to, or -1."""
+    count, modes = len(anchors), template.basis.shape[1]
+    fits = Fits(poses.outlines.copy(), anchors.copy(), np.zeros((count, modes), complex))
+    in_parallel(
+        lambda first: _fit(template, level, poses.sizes, fits, first, min(first + 8, count)),
+        range(0, count, 8),
+    )
+    return fits
+
+
+@inline
+def nearby(level: Level, centre: complex, reach: float) -> tuple[int, int, int, int]:
+    """For `for row in range(a, b, c)`, where the points near `centre` are members[cells[row]:cells[row + d]]."""
+    rows, columns = level.height // CELL + 1, level.width // CELL + 1
+    left, right = (
+        min(max(int((centre.real - reach) / CELL), 0), columns),
+        min(max(int((centre.real + reach) / CELL) + 1, 0), columns),
+    )
+    top, bottom = max(int((centre.imag - reach) / CELL), 0), min(int((centre.imag + reach) / CELL) + 1, rows)
+    return top * columns + left, bottom * columns + left, columns, right - left
+
+
+@inline
+def direction(template: Template, outline: np.ndarray, i: int) -> complex:
+    chord = outline[template.after[i]] - outline[template.before[i]]
+    return chord * (1 / (np.sqrt(chord.real**2 + chord.imag**2) + 1e-12))
+
+
+@loop
+def _match(
+    template: Template,
+    level: Level,
+    outline: np.ndarray,
+    reach: float,
+    matches: np.ndarray,
+    weights: np.ndarray,
+) -> None:
+    """Each point's best edge by distance, direction and saliency, and how good it is."""
+    points, tangents = level.chains.points, level.chains.tangents
+    for i in range(len(outline)):
+        back, least = direction(template, outline, i).conjugate(), 6.0
+        matches[i] = -1
+        first, last, stride, span = nearby(level, outline[i], 2.2 * reach)
+        for row in range(first, last, stride):
+            for j in level.members[level.cells[row] : level.cells[row + span]]:
+                miss = (points[j] - outline[i]) * back
+                cost = (miss.imag**2 + 2 * miss.real**2) / reach**2 + (
+                    (tangents[j] * back).imag / _ANGLE
+                ) ** 2
+                cost += 3 * (1 - level.saliency[j])
+                if cost < least:
+                    least, matches[i] = cost, j
+        weights[i] = exp(-0.4 * least)
+
+
+@loop
+def _solve(
+    template: Template,
+    level: Level,
+    base: np.ndarray,
+    size: float,
+    matches: np.ndarray,
+    weights: np.ndarray,
+    noise: float,
+    slide: float,
+    system: np.ndarray,
+    modes: np.ndarray,
+) -> None:
+    """The modes' coefficients. `system` (2B, 2B + 1) is scratch for the normal equations."""
+    basis, count = template.basis, len(modes)
+    system[:] = 0
+    for i in range(len(base)):
+        if matches[i] < 0:
+            continue
+        tangent, goal = (
+            level.chains.tangents[matches[i]],
+            (level.chains.points[matches[i]] - base[i]) * (1 / size),
+        )
+        weight, keep = weights[i] * 40 / len(base) / noise**2, 1 - slide  # as if 40 points were independent
+        xx, xy, yy = (
+            weight * (1 - keep * tangent.real**2),
+            -weight * keep * tangent.real * tangent.imag,
+            weight * (1 - keep * tangent.imag**2),
+        )
+        row = basis[i]
+        for a in range(count):
+            upper, mixed, lower = system[a], system[a, count:], system[count + a, count:]
+            for b in range(count):
+                upper[b] += xx * row[a] * row[b]
+                mixed[b] += xy * row[a] * row[b]
+                lower[b] += yy * row[a] * row[b]
+            mixed[count] += row[a] * (xx * goal.real + xy * goal.imag)
+            lower[count] += row[a] * (xy * goal.real + yy * goal.imag)
+    for a in range(2 * count):
+        system[a, a] += 1
+    for a in range(2 * count):  # Gaussian elimination, on the upper triangle of a symmetric matrix
+        for b in range(a + 1, 2 * count):
+            ratio, pivot, target = system[a, b] / system[a, a], system[a, b:], system[b, b:]
+            for c in range(len(target)):
+                target[c] -= ratio * pivot[c]
+    for a in range(2 * count - 1, -1, -1):
+        for b in range(a + 1, 2 * count):
+            system[a, -1] -= system[a, b] * system[b, -1]
+        system[a, -1] /= system[a, a]
+    for a in range(count):
+        modes[a] = complex(system[a, -1], system[count + a, -1])
+
+
+@loop
+def _drop_repeats(template: Template, size: float, matches: np.ndarray, weights: np.ndarray) -> None:
+    """Let each stretch of edge explain one point only."""
+    spacing = abs(template.points[1] - template.points[0]) * size
+    for i in range(len(matches)):
+        for j in range(i - 2):
+            if (
+                min(matches[i], matches[j]) >= 0
+                and abs(matches[i] - matches[j]) < 0.7 * spacing
+                and template.after[i] != j
+            ):
+                matches[i if weights[i] < weights[j] else j] = -1
+
+
+@kernel
+def _fit(template: Template, level: Level, sizes: np.ndarray, fits: Fits, first: int, last: int) -> None:
+    count = template.basis.shape[1]
+    system, weights = np.empty((2 * count, 2 * count + 1)), np.empty(len(template.points))
+    for pose in range(first, last):
+        outline, matches, modes, size = fits.outlines[pose], fits.matches[pose], fits.modes[pose], sizes[pose]
+        base, noise, slide = outline.copy(), 0.015, 0.2
+        weights[:] = 1
+        for reach in _REACHES:
+            _solve(template, level, base, size, matches, weights, noise, slide, system, modes)
+            for i in range(len(outline)):
+                outline[i] = base[i]
+                for mode in range(count):
+                    outline[i] += size * template.basis[i, mode] * modes[mode]
+            _match(template, level, outline, reach * size + 0.7, matches, weights)
+            noise, slide = 0.35 * reach, _SLIDE
+        _drop_repeats(template, size, matches, weights)
