@@ -31,9 +31,7 @@ class Search(NamedTuple):
 
 
 def search(name: str, model: ShapeModel, picture: Picture, photograph: bool, scene: Scene) -> Search:
-    fitted = [
-        (model.template, level, *found) for level in scene.levels if (found := candidates(model, level))
-    ]
+    fitted = [(model.template, level, *found) for level in scene.levels for found in candidates(model, level)]
     rows = [
         np.column_stack([values[key] for key in WEIGHTS]) for values in (measure(*each) for each in fitted)
     ]

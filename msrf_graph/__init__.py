@@ -13,7 +13,7 @@ from msrf_graph.backends.loopy_bp import LoopyBP
 from msrf_graph.backends.pgmpy_oracle import Pgmpy
 from msrf_graph.backends.relaxation import Relaxation
 from msrf_graph.comparison import Comparison, compare
-from msrf_graph.demo import Demo
+from msrf_graph.demo import Demo, Showcase
 from msrf_graph.drawing import draw
 from msrf_graph.errors import (
     ConvergenceWarning,
@@ -73,6 +73,7 @@ __all__ = [
     "Relaxation",
     "Run",
     "Samples",
+    "Showcase",
     "Solution",
     "Table",
     "TooLarge",

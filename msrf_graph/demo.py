@@ -10,6 +10,7 @@ from msrf_graph.answers import Assignment, Marginals
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 
 @attrs.frozen(eq=False)
@@ -20,3 +21,11 @@ class Demo:
     model: nx.Graph
     draw_question: Callable[["Axes"], None]
     draw_answer: Callable[["Axes", Marginals, Assignment], None]
+
+
+@attrs.frozen(eq=False)
+class Showcase:
+    """An application at work. `run` does the job, draws on the figure, and returns what to print."""
+
+    title: str
+    run: Callable[["Figure"], str]

@@ -93,9 +93,10 @@ def test_demo(msrf, tmp_path):
         for line in out.splitlines()
         if line.startswith(("junction", "loopy", "gibbs", "relax", "enum", "pgmpy"))
     ]
+    assert "Found 1 in the photograph" in out
     assert len(rows) == 3 * 2 * 6
     assert all("exact" in row or "approximate" in row for row in rows)
-    for name in ("append", "curve", "patterns"):
+    for name in ("append", "curve", "grouping", "patterns"):
         assert plt.imread(tmp_path / "pictures" / f"{name}.png").std() > 0.05
 
 

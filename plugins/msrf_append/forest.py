@@ -3,6 +3,7 @@
 import itertools
 from collections import defaultdict
 from collections.abc import Callable, Hashable
+from typing import Any
 
 import networkx as nx
 import numpy as np
@@ -11,9 +12,7 @@ import msrf_graph as mg
 from msrf_append.factor import Appended, Relation
 
 
-def collapse(
-    graph: nx.Graph, between: Callable[[Hashable, Hashable], mg.Factor | None] | None = None
-) -> nx.Graph:
+def collapse(graph: nx.Graph, between: Callable[[Any, Any], mg.Factor | None] | None = None) -> nx.Graph:
     """Append each tree of a model whose nodes may name a `parent` into one node.
 
     The node is named for the tree's root. Its states are pairs (member, label), in the graph's order of

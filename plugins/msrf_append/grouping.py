@@ -18,6 +18,7 @@ from msrf_imaging.verification import boxes_of, follows, scores_of
 from msrf_imaging.warping import Fits, fit_outlines
 
 MIN_SCORES = {"default": 0.3, "paper": 0.5}
+_REGIONS_AT_ONCE = 12
 
 
 def group(
@@ -53,7 +54,7 @@ def group(
     levels, generator, found = Scene.of(image, edges).levels, np.random.default_rng(rng), list[Detection]()
     for level in levels:
         if method == "default":
-            if fitted := candidates(model, level, mirror, rotate, backend, generator):
+            for fitted in candidates(model, level, mirror, rotate, backend, generator):
                 found += _detections(model, level, *fitted, least)
             continue
         points = model.template.points
@@ -74,13 +75,17 @@ def candidates(
     rotate: bool = False,
     backend: str | mg.Backend | None = None,
     rng: np.random.Generator | None = None,
-) -> tuple[Poses, Fits] | None:
-    """Propose poses, let the field choose their edges, and bend each outline onto them."""
-    poses = propose_poses(model.template, level, mirror, rotate)
-    if not len(poses.sizes):
-        return None
-    anchors = match_parts(model, level, poses, backend or "junction-tree", rng)
-    return poses, fit_outlines(model.template, level, poses, anchors)
+) -> Iterator[tuple[Poses, Fits]]:
+    """Propose poses, let the field choose their edges, and bend each outline onto them.
+
+    All poses are solved together, except that a large image goes a few regions at a time, to bound memory.
+    """
+    proposed = propose_poses(model.template, level, mirror, rotate)
+    batches = proposed.regions // _REGIONS_AT_ONCE
+    for batch in np.unique(batches):
+        poses = Poses(*(array[batches == batch] for array in proposed))
+        anchors = match_parts(model, level, poses, backend or "junction-tree", rng)
+        yield poses, fit_outlines(model.template, level, poses, anchors)
 
 
 def _detections(

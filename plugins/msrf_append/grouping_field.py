@@ -24,10 +24,11 @@ def match_parts(
     sizes = [len(part.indices) for part in model.parts]
     parts = Parts(np.concatenate([part.indices for part in model.parts]), np.append(0, np.cumsum(sizes)))
     count, shape = len(poses.sizes), (len(poses.sizes), len(sizes), RUNS)
-    whole = np.zeros((2, *shape), np.int64)
+    middles, ways = np.zeros((2, *shape), np.int64)
     runs = Runs(
         np.full(shape, np.inf),
-        *whole,
+        middles,
+        ways,
         np.zeros(shape, complex),
         np.zeros(shape[:2]),
         np.zeros(shape[:2], complex),

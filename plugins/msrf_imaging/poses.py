@@ -18,13 +18,14 @@ _BINS, _CELLS = 16, 36  # orientations, and cells along the shape's diagonal
 _PAD = _CELLS * 3 // 4
 _SIZE_STEP, _ASPECTS, _TILT = 1.13, 1.19 ** np.arange(-3, 4), np.radians(13)
 _SIZE_POWER = 0.2
-_POSES, _USUAL_AREA = 100, 200_000
+_POSES, _REGION = 100, 470  # poses are kept for each region of about this side
 
 
 class Poses(NamedTuple):
     outlines: np.ndarray  # (P, M) the template's points in the level
     sizes: np.ndarray  # (P,) diagonals
     supports: np.ndarray  # (P,)
+    regions: np.ndarray  # (P,) ascending
 
 
 def _views(template: Template, mirror: bool, rotate: bool) -> tuple[np.ndarray, np.ndarray]:
@@ -40,7 +41,7 @@ def _views(template: Template, mirror: bool, rotate: bool) -> tuple[np.ndarray, 
 
 
 def propose_poses(template: Template, level: Level, mirror: bool = False, rotate: bool = False) -> Poses:
-    """The best poses, in a number that grows with the level's area."""
+    """The best poses of each region, so that a large image is searched as closely as a small one."""
     views, priors = _views(template, mirror, rotate)
     sampled = np.arange(len(template.points) // 8 * 4) * 2  # every other point, in fours
     cells = views[:, sampled] * _CELLS
@@ -59,9 +60,7 @@ def propose_poses(template: Template, level: Level, mirror: bool = False, rotate
     chains = level.chains
     weights = level.saliency * np.minimum(np.diff(chains.starts) / 30, 1)[chains.owners] ** 0.5
     edge_bins = np.angle(chains.tangents) / np.pi * _BINS
-    most = round(
-        _POSES * max(1, level.height * level.width / _USUAL_AREA) ** 0.5 * (1 + 0.5 * mirror + rotate)
-    )
+    most = round(_POSES * (1 + 0.5 * mirror + rotate))
 
     def search(size: float) -> np.ndarray:
         cell = size / _CELLS
@@ -71,18 +70,21 @@ def propose_poses(template: Template, level: Level, mirror: bool = False, rotate
         )
         _draw(chains.points / cell, edge_bins, weights, max(1, int(cell / 2)), maps)
         peaks = _peaks(*_correlate(maps, probes, priors.astype(np.float32)))
-        peaks = peaks[np.argsort(-peaks[:, 0], kind="stable")[:most]]
         return np.column_stack([peaks * [size**_SIZE_POWER, cell, cell, 1], np.full(len(peaks), size)])
 
     scores, x, y, view, size = np.concatenate([np.empty((0, 5)), *in_parallel(search, sizes)]).T
-    view, centres = view.astype(int), x + 1j * y
-    boxes = box_of(views)[view] * size[:, None] + np.column_stack([x, y, x, y])
-    kept = suppress(boxes, scores, 0.72, most)
-    return Poses(
-        centres[kept, None] + size[kept, None] * views[view[kept]],
-        size[kept],
-        (scores / size**_SIZE_POWER)[kept],
+    rows, columns = (max(1, round(side / _REGION)) for side in (level.height, level.width))
+    regions = np.minimum(y * rows // level.height, rows - 1) * columns + np.minimum(
+        x * columns // level.width, columns - 1
     )
+    view, view_boxes, order = view.astype(int), box_of(views), np.lexsort((-scores, regions))
+    kept = []
+    for members in np.split(order, np.flatnonzero(np.diff(regions[order])) + 1):
+        best = members[: 15 * most]
+        boxes = view_boxes[view[best]] * size[best, None] + np.column_stack([x[best], y[best]] * 2)
+        kept += best[suppress(boxes, scores[best], 0.72, most)].tolist()
+    outlines = (x + 1j * y)[kept, None] + size[kept, None] * views[view[kept]]
+    return Poses(outlines, size[kept], scores[kept] / size[kept] ** _SIZE_POWER, regions[kept].astype(int))
 
 
 @kernel

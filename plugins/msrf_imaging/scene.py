@@ -11,7 +11,7 @@ from msrf_imaging.edges import detect_edges
 from msrf_imaging.files import Source, grey, read_image
 
 CELL = 8
-SMALLEST, LARGEST = 64.0, 700.0  # the diagonals, in a level's pixels, of the objects that it is searched for
+SMALLEST, LARGEST = 48.0, 700.0  # the diagonals, in a level's pixels, of the objects that it is searched for
 
 
 class Level(NamedTuple):

@@ -55,10 +55,31 @@ def trace_drawing(drawing: Source) -> list[np.ndarray]:
     return [origin + step * (line - 2 - 2j) for line in sorted(lines, key=length_of, reverse=True)]
 
 
+def _evenly_lit(image: np.ndarray) -> np.ndarray:
+    """The image without a smooth change in the paper's brightness, such as a photograph of it has."""
+    height, width = image.shape
+    step = -(-max(height, width) // 100)
+    y, x = np.mgrid[:height:step, :width:step] / max(height, width)
+    terms = np.stack([np.ones_like(x), x, y, x * x, x * y, y * y], axis=-1)
+    paper = np.pad(np.zeros(np.maximum(np.subtract(x.shape, 2), 0), bool), 1, constant_values=True)[
+        : len(x), : x.shape[1]
+    ]
+    samples = image[::step, ::step]
+    if np.median(np.abs(samples[paper] - np.median(samples[paper]))) < 0.01:
+        return image
+    for _ in range(3):  # from the border, and then from all that agrees with the fit
+        c = np.linalg.lstsq(terms[paper], samples[paper], rcond=None)[0].astype(np.float32)
+        misses = np.abs(terms @ c - samples)
+        paper = misses <= max(0.04, 2 * np.median(misses[paper]))
+    y, x = (np.float32(axis / max(height, width)) for axis in np.ogrid[:height, :width])
+    return image - (c[0] + (c[1] + c[3] * x) * x + (c[2] + c[4] * x + c[5] * y) * y)
+
+
 def _ink(image: np.ndarray) -> np.ndarray | None:
     """The pixels that are not paper, without specks of dirt. None if there are none."""
     from skimage.filters import threshold_otsu
 
+    image = _evenly_lit(image)
     if not np.ptp(image):
         return None
     ink = image <= threshold_otsu(image)

@@ -11,19 +11,19 @@ from msrf_imaging.warping import Fits
 # A logistic regression, the same for every drawing. `benchmarks/ethz_weights.py` prints it, from the
 # ETHZ Shape Classes (Ferrari, Tuytelaars and Van Gool, 2006).
 WEIGHTS = {
-    "support": 8.98,
-    "corners": 9.34,
-    "continuity": 5.92,
-    "share": 8.19,
-    "pose": 27.7,
+    "support": 9.43,
+    "corners": 8.89,
+    "continuity": 5.81,
+    "share": 8.21,
+    "pose": 29.2,
     "chance": -33.2,
-    "smallness": -5.02,
-    "strain": -4.63,
-    "bend": 0.54,
-    "aspect": -2.44,
-    "outside": -3.09,
+    "smallness": -4.91,
+    "strain": -9.45,
+    "bend": 0.653,
+    "aspect": -1.3,
+    "outside": -1.02,
 }
-BIAS = -14.17
+BIAS = -14.27
 
 _NEAR, _PARALLEL = 0.008, 0.25  # the deviations of a good match: in diagonals, and in radians
 _CONTINUED = 0.25  # in diagonals: how far a loose end is followed
@@ -47,7 +47,9 @@ def measure(template: Template, level: Level, poses: Poses, fits: Fits) -> dict[
     support = (quality * level.saliency[matches]).mean(axis=1)
 
     owners = np.where(matches >= 0, chains.owners[matches], -1)
-    used = (owners[:, :, None] == owners[:, None, :]).sum(axis=2)
+    keys = owners + len(chains.starts) * np.arange(len(owners))[:, None]
+    _, which, counts = np.unique(keys, return_inverse=True, return_counts=True)
+    used = counts[which].reshape(owners.shape)  # the points of the same pose on the same chain
     spacing = np.abs(outlines[:, template.after] - outlines).mean(axis=1, keepdims=True)
     share = np.minimum(used * spacing / np.diff(chains.starts)[owners], 1)
 
@@ -63,6 +65,8 @@ def measure(template: Template, level: Level, poses: Poses, fits: Fits) -> dict[
         & (outlines.imag >= 0)
         & (outlines.imag <= level.height)
     )
+    by_region = np.split(support, np.flatnonzero(np.diff(poses.regions)) + 1)
+    chance = np.concatenate([np.full(len(region), np.median(region)) for region in by_region])
     return {
         "support": support,  # edges that are near, parallel and salient
         "corners": np.average(
@@ -73,7 +77,7 @@ def measure(template: Template, level: Level, poses: Poses, fits: Fits) -> dict[
             axis=1
         ),  # a chain that runs on past the outline belongs to something else
         "pose": poses.supports,  # before any bending, and above the local clutter
-        "chance": np.full(len(support), np.median(support)),  # what any pose finds in this image
+        "chance": chance,  # what any pose finds in this region
         "smallness": 100 / np.maximum(poses.sizes * level.step, SMALLEST),  # small shapes arise by accident
         "strain": stretches.std(axis=1),  # parts that were squashed or pulled
         "bend": np.linalg.norm(fits.modes[:, 3:], axis=1),  # with little strain, a sign of having found edges

@@ -40,7 +40,10 @@ def fit_outlines(template: Template, level: Level, poses: Poses, anchors: np.nda
 
 @inline
 def nearby(level: Level, centre: complex, reach: float) -> tuple[int, int, int, int]:
-    """For `for row in range(a, b, c)`, where the points near `centre` are members[cells[row]:cells[row + d]]."""
+    """(first, last, stride, span), which address the cells around a centre.
+
+    Their points are members[cells[row]:cells[row + span]], for each row in range(first, last, stride).
+    """
     rows, columns = level.height // CELL + 1, level.width // CELL + 1
     left, right = (
         min(max(int((centre.real - reach) / CELL), 0), columns),
