@@ -63,6 +63,13 @@ def test_relabelling_and_composing():
         mg.compile(nx.compose(first, nx.relabel_nodes(first, {node: node + 6 for node in range(6)})))
 
 
+def test_relabelling_with_str_merges_no_factors():
+    graph, table = weighted({"A": 2}), mg.Table([1, 1])
+    for _ in range(20_000):
+        mg.add_factor(graph, table, "A")
+    assert mg.energy(nx.relabel_nodes(graph, str), {"A": 0}) == 20_000
+
+
 def test_submodel_keeps_the_factors_that_subgraph_drops():
     graph = weighted(dict.fromkeys("ABC", 2), ("BA", [[1, 2], [3, 4]]), ("BC", [[5, 6], [7, 8]]))
     assert np.exp(mg.log_partition(mg.submodel(graph, "AB"))) == pytest.approx(10)

@@ -10,49 +10,46 @@ WEIGHTS, MINIMUM, SOFT_MINIMUM = range(3)
 
 
 @loop
+def _transfer(
+    lanes: Lanes, block: int, first: int, last: int, vector: np.ndarray, rows: np.ndarray, to_rows: bool
+) -> None:
+    about = lanes.blocks[block]
+    n, row = about[WIDTH], 0
+    for axis in range(last):
+        states, lane = lanes.shapes[about[SHAPES] + axis], 0
+        while axis >= first and lane < n:
+            edge = about[EDGES] + axis * n + lane
+            columns, count = lanes.columns[edge:], min(abs(lanes.runs[edge]), n - lane)
+            consecutive = lanes.runs[edge] > 0
+            for state in range(states):
+                far = vector[state * lanes.strides[states] + (np.int64(columns[0]) if consecutive else 0) :]
+                near = rows[(row + state) * n + lane :]
+                if to_rows and consecutive:
+                    for i in range(count):
+                        near[i] = far[i]
+                elif to_rows:
+                    for i in range(count):
+                        near[i] = far[columns[i]]
+                elif consecutive:
+                    for i in range(count):
+                        far[i] += near[i]
+                else:
+                    for i in range(count):
+                        far[columns[i]] += near[i]
+            lane += count
+        row += states
+
+
+@inline
 def gather(lanes: Lanes, block: int, first: int, last: int, vector: np.ndarray, rows: np.ndarray) -> None:
     """Copy the states of axes first..last-1 from a per-state vector to their `rows`."""
-    about = lanes.blocks[block]
-    n, row = about[WIDTH], 0
-    for axis in range(last):
-        states, lane = lanes.shapes[about[SHAPES] + axis], 0
-        while axis >= first and lane < n:
-            edge = about[EDGES] + axis * n + lane
-            columns, count = lanes.columns[edge:], min(abs(lanes.runs[edge]), n - lane)
-            for state in range(states):
-                source, target = vector[state * lanes.strides[states] :], rows[(row + state) * n + lane :]
-                if lanes.runs[edge] > 0:
-                    source = source[columns[0] :]
-                    for i in range(count):
-                        target[i] = source[i]
-                else:
-                    for i in range(count):
-                        target[i] = source[columns[i]]
-            lane += count
-        row += states
+    _transfer(lanes, block, first, last, vector, rows, np.bool_(True))
 
 
-@loop
+@inline
 def scatter(lanes: Lanes, block: int, first: int, last: int, rows: np.ndarray, vector: np.ndarray) -> None:
     """The reverse of `gather`, adding."""
-    about = lanes.blocks[block]
-    n, row = about[WIDTH], 0
-    for axis in range(last):
-        states, lane = lanes.shapes[about[SHAPES] + axis], 0
-        while axis >= first and lane < n:
-            edge = about[EDGES] + axis * n + lane
-            columns, count = lanes.columns[edge:], min(abs(lanes.runs[edge]), n - lane)
-            for state in range(states):
-                target, source = vector[state * lanes.strides[states] :], rows[(row + state) * n + lane :]
-                if lanes.runs[edge] > 0:
-                    target = target[columns[0] :]
-                    for i in range(count):
-                        target[i] += source[i]
-                else:
-                    for i in range(count):
-                        target[columns[i]] += source[i]
-            lane += count
-        row += states
+    _transfer(lanes, block, first, last, vector, rows, np.bool_(False))
 
 
 @inline

@@ -26,10 +26,10 @@ class FactorNode:
     """The name of a factor node. Its random key keeps the factors of two graphs apart."""
 
     kind: str
-    key: bytes = attrs.field(factory=lambda: secrets.token_bytes(12))
+    key: bytes = attrs.field(factory=lambda: secrets.token_bytes(10))
 
     def __repr__(self) -> str:
-        return f"<{self.kind} {self.key[:3].hex()}>"
+        return f"<{self.kind} {self.key.hex()}>"  # whole, so that relabelling with `str` merges no factors
 
 
 def add_factor(graph: nx.Graph, factor: Factor, scope: Iterable[Hashable]) -> Hashable:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from msrf_graph.backends.junction_tree.kernels import State
+from msrf_graph.backends.junction_tree.blocks import State
 from msrf_graph.backends.junction_tree.tree import Tree
 from msrf_graph.model.factor import Axes
 from msrf_graph.model.field import Field

@@ -7,6 +7,7 @@ import numpy as np
 
 from msrf_graph.backends.arrays import cheapest, stream
 from msrf_graph.backends.junction_tree import kernels
+from msrf_graph.backends.junction_tree.blocks import State
 from msrf_graph.backends.junction_tree.offered import OfferedBucket
 from msrf_graph.backends.junction_tree.tree import Tree, untabulated_cliques
 from msrf_graph.errors import ImpossibleEvidence
@@ -23,9 +24,7 @@ class Passes:
     def __init__(self, field: Field, tree: Tree, minimise: bool) -> None:
         self.field, self.tree, self.minimise = field, tree, minimise
         fixed = cheapest(field.offsets, field.unary)
-        self.state = kernels.State(
-            field.unary, fixed, np.empty(tree.messages[-1]), np.zeros(len(tree.variables))
-        )
+        self.state = State(field.unary, fixed, np.empty(tree.messages[-1]), np.zeros(len(tree.variables)))
         self.arguments = field.cliques, tree, self.state
         self.cost = field.constant + _fixed_cost(*self.arguments)
         """After `collect`: -ln Z, or the least energy."""
@@ -105,7 +104,7 @@ class Passes:
 
 
 @loop
-def _fixed_cost(cliques: Cliques, tree: Tree, state: kernels.State) -> float:
+def _fixed_cost(cliques: Cliques, tree: Tree, state: State) -> float:
     """The part of the energy that only fixed variables touch."""
     cost = 0.0
     for variable in range(len(state.fixed)):
