@@ -80,6 +80,7 @@ def test_contours_lie_on_the_object_and_name_their_parts(scene):
 @pytest.mark.parametrize("method", ["default", "paper"])
 def test_nothing_where_the_shape_is_absent(method):
     for image in (
+        np.random.default_rng(0).normal(0.5, 0.02, (300, 400, 3)),
         photograph([]),
         photograph([1.5 * STAR + 90 + 70j]),
         data.coins(),

@@ -4,10 +4,21 @@ Points are complex numbers x + iy, with y down and (0, 0) the centre of the top 
 """
 
 from msrf_imaging.chains import Chains, link_edges
+from msrf_imaging.detections import Detection, overlay
 from msrf_imaging.edges import detect_edges
 from msrf_imaging.files import read_image
 from msrf_imaging.geometry import iou
 from msrf_imaging.scene import Scene
 from msrf_imaging.tracing import trace_drawing
 
-__all__ = ["Chains", "Scene", "detect_edges", "iou", "link_edges", "read_image", "trace_drawing"]
+__all__ = [
+    "Chains",
+    "Detection",
+    "Scene",
+    "detect_edges",
+    "iou",
+    "link_edges",
+    "overlay",
+    "read_image",
+    "trace_drawing",
+]
