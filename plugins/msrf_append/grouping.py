@@ -100,15 +100,8 @@ def _detections(
         contours = []
         for _, indices in runs:
             first, last = matches[indices[0]], matches[indices[-1]]
-            contours.append(
-                to_xy(
-                    level.to_image(
-                        level.chains.points[
-                            np.linspace(first, last, abs(last - first) + 1).round().astype(int)
-                        ]
-                    )
-                )
-            )
+            along = np.linspace(first, last, abs(last - first) + 1).round().astype(int)
+            contours.append(to_xy(level.to_image(level.chains.points[along])))
         if runs:
             numbers, drawn = (
                 tuple(part.number for part, _ in runs),
