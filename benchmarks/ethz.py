@@ -1,4 +1,4 @@
-"""`group` on the ETHZ Shape Classes. Prints a row of a Markdown table.
+"""`group` or `detect` on the ETHZ Shape Classes. Prints a row of a Markdown table.
 
 Every drawing is sought in every image. A detection is right at a box IoU of 0.5, once for each true box.
 The figure is the detection rate at 0.4 false positives an image, and its mean over the classes.
@@ -16,7 +16,8 @@ import numpy as np
 import msrf_graph as mg
 from msrf_append import ShapeModel, group
 from msrf_append.grouping import MIN_SCORES
-from msrf_imaging import Scene, iou
+from msrf_curve import detect
+from msrf_imaging import Detection, Scene, iou
 
 DRAWINGS = {
     "Applelogos": "applelogo",
@@ -80,14 +81,20 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help=DATA_HELP)
     parser.add_argument("--photographs", action="store_true", help="use our edge detector, not the edge maps")
+    parser.add_argument("--detect", action="store_true", help="use the curve model, not `group`")
     parser.add_argument("--method", default="default")
     parser.add_argument("--levels", type=int, default=2)
     parser.add_argument("--backend")
     options = parser.parse_args()
     warnings.simplefilter("ignore", mg.ConvergenceWarning)
     models, pictures = load(options.data, options.levels)
-    settings = {"method": options.method, "backend": options.backend, "min_score": 0}
-    group(models["Mugs"], pictures[0].scene(options.photographs), **settings)  # loads the kernels
+
+    def search(model: ShapeModel, scene: Scene) -> list[Detection]:
+        if options.detect:
+            return detect(model.template, scene, backend=options.backend, min_score=0)
+        return group(model, scene, method=options.method, backend=options.backend, min_score=0)
+
+    search(models["Mugs"], pictures[0].scene(options.photographs))  # loads the kernels
     found: dict[str, list[list[tuple[float, np.ndarray]]]] = {name: [] for name in models}
     seconds = []
     for picture in pictures:
@@ -96,7 +103,7 @@ def main() -> None:
         preparing = time.perf_counter() - start
         for name, model in models.items():
             start = time.perf_counter()
-            found[name].append([(each.score, np.array(each.box)) for each in group(model, scene, **settings)])
+            found[name].append([(each.score, np.array(each.box)) for each in search(model, scene)])
             seconds.append(preparing + time.perf_counter() - start)  # as if each search read the image anew
     rates, reported, false = [], [], []
     for name in models:

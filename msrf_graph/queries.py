@@ -234,13 +234,15 @@ def _ask(
                 cost_rows[row] if cost_rows else costs,
             )
             solution = _solve(*solver, query, given, *arguments, generator)
+            answers.append(answer := wrap(given, solution))
+            if isinstance(answer, Assignment) and not answer.energy < np.inf:
+                if solution.exact:  # the least energy is infinite
+                    raise ImpossibleEvidence
+                raise Error(f"backend {solution.backend!r} returned an assignment that the model forbids")
         except Error as error:
             if counts:
                 raise type(error)(f"row {row}: {error}") from error
             raise
-        answers.append(answer := wrap(given, solution))
-        if isinstance(answer, Assignment) and not answer.energy < np.inf:
-            raise Error(f"backend {solution.backend!r} returned an assignment that the model forbids")
         _warn(solution, stacklevel=4)
     return answers if counts else answers[0]
 

@@ -8,6 +8,7 @@ import numpy as np
 from msrf_graph.backends.base import Backend, Solution, setting
 from msrf_graph.backends.gibbs import Gibbs
 from msrf_graph.backends.junction_tree import MAX_MEMORY, JunctionTree
+from msrf_graph.backends.junction_tree.offered import offered_minimum
 from msrf_graph.backends.junction_tree.tree import estimate
 from msrf_graph.backends.loopy_bp import LoopyBP
 from msrf_graph.errors import NoSolutionFound, TooLarge
@@ -68,6 +69,8 @@ class Auto(Backend):
         return self._solve(field, "marginals", rng)
 
     def most_probable(self, field: Field, rng: np.random.Generator) -> Solution:
+        if (states := offered_minimum(field)) is not None:
+            return Solution(states, exact=True, backend=JunctionTree.name)
         return self._solve(field, "most_probable", rng)
 
     def sample(self, field: Field, n: int, rng: np.random.Generator) -> Solution:

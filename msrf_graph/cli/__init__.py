@@ -12,12 +12,8 @@ import typer
 from numba.core import event
 
 from msrf_graph import __version__, registry
+from msrf_graph.batches import note
 from msrf_graph.errors import Error
-
-
-def note(text: object) -> None:
-    """One line on stderr."""
-    print("msrf:", *str(text).split(), file=sys.stderr, flush=True)
 
 
 class _CompileNotice(event.Listener):

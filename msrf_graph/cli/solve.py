@@ -8,8 +8,8 @@ from typing import Annotated, Any
 import typer
 
 import msrf_graph as mg
-from msrf_graph.cli import note
-from msrf_graph.formats.files import write_text
+from msrf_graph.batches import note
+from msrf_graph.files import check_outputs, emit
 
 
 class Task(enum.StrEnum):
@@ -45,7 +45,7 @@ def solve(
     field, rows = _load(model, evidence, output)
     answers = _QUERIES[task](field, backend, evidence=rows if len(rows) > 1 else rows[0], rng=seed)
     answers = answers if len(rows) > 1 else [answers]
-    _emit("\n".join([task.name, *(_line(task, field, answer) for answer in answers)]), output)
+    emit("\n".join([task.name, *(_line(task, field, answer) for answer in answers)]) + "\n", output)
     for status in dict.fromkeys(answer.status for answer in answers):
         note(f"solved by {status}")
 
@@ -63,14 +63,11 @@ def compare(
     """Run the backends side by side on a model file: time, energy or ln Z, and error."""
     field, rows = _load(model, evidence, output)
     tables = [mg.compare(field, _QUERIES[task], backend or None, evidence=row, rng=seed) for row in rows]
-    _emit("\n\n".join(map(str, tables)), output)
+    emit("\n\n".join(map(str, tables)) + "\n", output)
 
 
 def _load(model: Path, evidence: Path | None, output: Path | None) -> tuple[mg.Field, list[dict[Any, Any]]]:
-    if output and output.exists() and any(given and output.samefile(given) for given in (model, evidence)):
-        raise mg.Error(f"{output} is an input; choose another -o")
-    if output and not output.parent.is_dir():
-        raise mg.Error(f"{output}: the folder {output.parent} does not exist")
+    check_outputs([output], [model, evidence])
     graph = mg.read(model)
     try:
         field = mg.compile(graph)
@@ -89,10 +86,3 @@ def _line(task: Task, field: mg.Field, answer: Any) -> str:
         else:
             words += [str(node.states), *(f"{p:.10g}" for p in answer[name].tolist())]
     return " ".join(words)
-
-
-def _emit(text: str, output: Path | None) -> None:
-    if output:
-        write_text(output, text + "\n")
-    else:
-        print(text)

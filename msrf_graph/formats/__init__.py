@@ -7,8 +7,8 @@ from pathlib import Path
 import networkx as nx
 
 from msrf_graph.errors import FormatError
+from msrf_graph.files import about, read_text, write_text
 from msrf_graph.formats import labels, networks, uai
-from msrf_graph.formats.files import about, read_text, write_text
 from msrf_graph.model.compiler import Model, compile
 
 _UAI = (".uai", ".lg")

@@ -7,7 +7,7 @@ from typing import Any
 import networkx as nx
 
 from msrf_graph.errors import FormatError
-from msrf_graph.formats.files import read_text, write_text
+from msrf_graph.files import read_text, write_text
 from msrf_graph.model.field import Field
 
 VERSION = 1

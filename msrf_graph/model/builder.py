@@ -1,6 +1,5 @@
 """Collects cliques and derived variables, and packs them into a `Field`."""
 
-import math
 from collections.abc import Callable, Hashable, Mapping
 
 import attrs
@@ -9,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from msrf_graph.errors import ModelError
 from msrf_graph.model.factor import Factor, Shape, offers
-from msrf_graph.model.field import Cliques, Derivation, Field, Kind, Mover, describe, with_tables
+from msrf_graph.model.field import Cliques, Derivation, Field, Kind, Whole, describe, with_tables
 from msrf_graph.model.graph import Scope
 from msrf_graph.model.nodes import Node
 
@@ -37,7 +36,7 @@ class Builder:
         self._chunks: list[tuple[np.ndarray, ...]] = []  # kinds, arities, variables, weights
         self._count = 0
         self._derivations: list[Derivation] = []
-        self._movers: list[Mover] = []
+        self._wholes: list[Whole] = []
         self._scope: Scope = ()
 
     def states(self, variables: ArrayLike) -> np.ndarray:
@@ -61,7 +60,7 @@ class Builder:
         if scopes.min() < 0 or scopes.max() >= len(self._cardinalities):
             raise ModelError("a clique names a variable that does not exist")
         columns = np.ascontiguousarray(scopes.T)
-        if any((columns[axis + 1 :] == columns[axis]).any() for axis in range(len(columns))):
+        if _repeats(columns):
             raise ModelError("a clique names a variable twice")
         shapes = self._cardinalities[columns]
         if (shapes != shapes[:, :1]).any():
@@ -106,8 +105,8 @@ class Builder:
             factor.expand(variables, self)
         except ModelError as error:
             raise ModelError(f"{describe(factor, scope)}: {error}") from error
-        if offers(factor, "move"):
-            self._movers.append(Mover(factor, variables, range(before, self._count)))
+        if offers(factor, "move") or offers(factor, "minimise"):
+            self._wholes.append(Whole(factor, variables, range(before, self._count)))
 
     def _finish(self, nodes: Mapping[Hashable, Node], unary: np.ndarray, constant: float) -> Field:
         kinds = tuple(self._kinds)
@@ -119,14 +118,21 @@ class Builder:
         )
         eager, entries = [], 0
         for index, kind in enumerate(kinds):
-            size = math.prod(kind.shape)
+            size = kind.size
             if size <= _EAGER_TABLE and entries + size <= _EAGER_TOTAL and not offers(kind.factor, "reduce"):
                 eager.append(index)
                 entries += size
         if offsets[-1] > len(unary):
             unary = np.concatenate([unary, np.zeros(offsets[-1] - len(unary))])
         cliques = with_tables(cliques, kinds, eager)
-        return Field(nodes, unary, constant, cliques, kinds, tuple(self._derivations), tuple(self._movers))
+        return Field(nodes, unary, constant, cliques, kinds, tuple(self._derivations), tuple(self._wholes))
+
+
+def _repeats(columns: np.ndarray) -> bool:
+    """Whether any column of (arity, n) holds a number twice."""
+    if len(columns) > 16:
+        return not np.diff(np.sort(columns, axis=0), axis=0).all()
+    return any((columns[axis + 1 :] == columns[axis]).any() for axis in range(len(columns) - 1))
 
 
 def _starts(sizes: np.ndarray) -> np.ndarray:

@@ -52,7 +52,7 @@ def compile(model: Model) -> Field:
             raise ModelError(f"node {scope[0]!r} has a factor on an edge to itself; use its 'cost'")
         _, firsts, _, shape, arrays, _ = zip(*[nodes[name] for name in scope]) if scope else [()] * 6
         if type(factor) not in plain:
-            plain[type(factor)] = not (offers(factor, "expand") or offers(factor, "move"))
+            plain[type(factor)] = not any(offers(factor, method) for method in ("expand", "minimise", "move"))
         if on_edge and (model.is_directed() or not factor.symmetric):
             on_edges.append(Kind(factor, shape, scope))
         if any(arrays) or not plain[type(factor)]:

@@ -22,8 +22,8 @@ _CHUNK = 1 << 16
 class Factor:
     """A cost on the states of a few nodes. Subclass it and write `cost`.
 
-    `expand`, `reduce` and `move` are offers: faster ways to do a backend's work. Each must agree with
-    `cost`, which `msrf_graph.testing.check_factor` checks.
+    `expand`, `reduce`, `minimise` and `move` are offers: faster ways to do a backend's work. Each must
+    agree with `cost`, which `msrf_graph.testing.check_factor` checks.
 
     Examples
     --------
@@ -83,6 +83,14 @@ class Factor:
         """
         raise NotImplementedError
 
+    def minimise(self, costs: np.ndarray) -> np.ndarray | None:
+        """Offer to the junction tree: states at which the factor's cost plus `costs` is least, exactly.
+
+        `costs` (*scope's shape, K) holds each variable's own costs. It is asked where no other factor
+        touches the scope. Return None to leave the work to the backend.
+        """
+        raise NotImplementedError
+
     def move(
         self, states: np.ndarray, costs: np.ndarray, temperature: float, rng: np.random.Generator
     ) -> np.ndarray:
@@ -96,7 +104,7 @@ class Factor:
 
 
 def offers(factor: Factor, method: str) -> bool:
-    """Whether the factor's class overrides `expand`, `reduce` or `move`."""
+    """Whether the factor's class overrides this method."""
     return getattr(type(factor), method) is not getattr(Factor, method)
 
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from msrf_graph.errors import ModelError, TooLarge
 from msrf_graph.kernels import inline, loop
-from msrf_graph.model.factor import Factor, Shape, evaluate
+from msrf_graph.model.factor import Factor, Shape, evaluate, offers
 from msrf_graph.model.nodes import Node
 from msrf_graph.text import amount
 
@@ -46,7 +46,9 @@ class Kind(NamedTuple):
 
     @property
     def size(self) -> int:
-        return math.prod(self.shape)
+        """The entries of its table, or 2^1000 if they are more."""
+        many = len(self.shape) > 1000 and len(self.shape) - self.shape.count(1) > 1000
+        return 1 << 1000 if many else math.prod(self.shape)
 
     def __str__(self) -> str:
         return describe(self.factor, self.scope)
@@ -70,8 +72,8 @@ class Derivation(NamedTuple):
     cliques: range
 
 
-class Mover(NamedTuple):
-    """A factor that offers a block move, its variables, and the cliques that it became."""
+class Whole(NamedTuple):
+    """A declared factor that offers to work on all its variables at once, and the cliques that it became."""
 
     factor: Factor
     variables: np.ndarray
@@ -99,7 +101,7 @@ class Field:
     cliques: Cliques
     kinds: tuple[Kind, ...]
     derivations: tuple[Derivation, ...] = ()
-    movers: tuple[Mover, ...] = ()
+    wholes: tuple[Whole, ...] = ()
     _cache: dict[str, tuple[Hashable, Any]] = attrs.field(factory=dict)
 
     def __attrs_post_init__(self) -> None:
@@ -127,6 +129,20 @@ class Field:
     def declared(self) -> int:
         """The number of variables that are not derived."""
         return int(self.derivations[0].outputs[0]) if self.derivations else len(self.cardinalities)
+
+    def offering(self, method: str) -> list[Whole]:
+        """The declared factors that offer `move`, or `minimise`."""
+        return [whole for whole in self.wholes if offers(whole.factor, method)]
+
+    def costs_of(self, variables: np.ndarray) -> np.ndarray:
+        """Their unary costs (*variables.shape, K), with `inf` for states that a variable lacks."""
+        counts, starts = self.cardinalities[variables], self.offsets[variables]
+        most, first = counts.max(), starts.flat[0]
+        if counts.min() == most and (np.diff(variables.ravel()) == 1).all():
+            return self.unary[first : first + most * counts.size].reshape(*counts.shape, most)
+        states = np.arange(most)
+        costs = self.unary[starts[..., None] + np.minimum(states, counts[..., None] - 1)]
+        return np.where(states < counts[..., None], costs, np.inf)
 
     def node(self, name: Hashable) -> Node:
         if not isinstance(name, Hashable) or name not in self.nodes:

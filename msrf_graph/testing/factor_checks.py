@@ -21,8 +21,8 @@ def check_factor(
 ) -> None:
     """Check a factor on nodes with these numbers of `states`, or on one array node of this `shape`.
 
-    `cost` must be vectorised, and `tabulate`, `symmetric`, `expand`, `reduce` and `move` must agree with
-    it. So must the offers of the factors that it expands into. Up to 2^18 configurations.
+    `cost` must be vectorised, and `tabulate`, `symmetric`, `expand`, `reduce`, `minimise` and `move` must
+    agree with it. So must the offers of the factors that it expands into. Up to 2^18 configurations.
 
     Examples
     --------
@@ -45,6 +45,8 @@ def check_factor(
     costs = _check_cost(factor, everything.reshape(-1, *shape), generator)
     mg.add_factor(graph, factor, list(graph))
     field = mg.compile(graph)
+    if offers(factor, "minimise"):
+        _check_minimise(factor, everything, costs, shape, generator)
     for kind in field.kinds or [(factor, counts)]:
         _check_clique(kind[0], kind[1], generator)
     for entry in generator.permutation(len(costs))[:500]:
@@ -113,6 +115,30 @@ def _check_clique(factor: mg.Factor, counts: tuple[int, ...], rng: np.random.Gen
         )
 
 
+def _own_costs(everything: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    counts = everything.max(axis=0) + 1
+    states = np.arange(counts.max())
+    return np.where(states < counts[:, None], rng.normal(size=(len(counts), len(states))), np.inf)
+
+
+def _check_minimise(
+    factor: mg.Factor,
+    everything: np.ndarray,
+    costs: np.ndarray,
+    shape: tuple[int, ...],
+    rng: np.random.Generator,
+) -> None:
+    for scale in (0.01, 0.1, 1, 10, 1000):
+        own = scale * _own_costs(everything, rng)
+        own[rng.random(own.shape) < 0.1] = np.inf
+        energies = costs + own[np.arange(len(own)), everything].sum(axis=1)
+        if (best := factor.minimise(own.reshape(*shape, -1))) is not None:
+            found = energies[(everything == np.ravel(best)).all(axis=1)]
+            require(
+                _same(found, energies.min(keepdims=True)), f"{type(factor).__name__}.minimise is not least"
+            )
+
+
 def _check_move(
     factor: mg.Factor,
     everything: np.ndarray,
@@ -127,9 +153,7 @@ def _check_move(
         np.arange(everything.shape[1]),
     )
     for temperature, pin in ((1.0, False), (0.5, True)):
-        own = np.where(
-            np.arange(counts.max()) < counts[:, None], rng.normal(size=(len(counts), counts.max())), np.inf
-        )
+        own = _own_costs(everything, rng)
         if pin:
             own[0, np.arange(counts.max()) != everything[costs.argmin(), 0]] = np.inf
         energies = (costs + own[variables, everything].sum(axis=1)) / temperature

@@ -2,7 +2,6 @@
 
 import enum
 from functools import partial
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -10,7 +9,7 @@ import typer
 import msrf_graph as mg
 from msrf_append import grouping
 from msrf_append.parts import ShapeModel
-from msrf_imaging import batch
+from msrf_imaging import batch, pictures, search
 
 
 class Method(enum.StrEnum):
@@ -44,13 +43,13 @@ def group(
     mirror: batch.Mirror = False,
     rotate: batch.Rotate = False,
     method: Annotated[Method, typer.Option(help="The reliable method, or the paper's.")] = Method.DEFAULT,
-    backend: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Solves the field; see `msrf plugins`.")
-    ] = None,
+    backend: batch.Backend = None,
     levels: Levels = 2,
     cuts: Cuts = None,
     seed: batch.Seed = 0,
     jobs: batch.Jobs = 1,
+    scheduler: batch.Scheduler = None,
+    resume: batch.Resume = False,
     output: batch.Output = None,
 ) -> None:
     """Find a drawn shape in photographs. Prints a JSON line for each instance."""
@@ -65,17 +64,17 @@ def group(
         rotate=rotate,
         rng=seed,
     )
-    batch.detect_in_all(detect, template, images, overlay, output, jobs)
+    settings = detect.keywords, levels, cuts
+    with batch.Batch(jobs, scheduler, resume) as work:
+        search.detect_in_all(work, detect, settings, template, images, overlay, output)
 
 
 def parts(
     template: batch.Drawing,
-    output: Annotated[Path, typer.Option("-o", "--output", metavar="FILE.png")],
+    output: batch.Picture,
     levels: Levels = 2,
     cuts: Cuts = None,
 ) -> None:
     """Draw the numbered parts into which `group` cuts a drawing."""
-    batch.refuse_inputs([output], [template])
-    if output.suffix.lower() not in (".png", ".svg", ".pdf"):
-        raise mg.FormatError(f"{output}: the picture's name must end in .png, .svg or .pdf")
-    _model(template, levels, cuts).draw().savefig(output, dpi=110)
+    pictures.check(output, [template])
+    pictures.save(_model(template, levels, cuts).draw(), output)

@@ -1,6 +1,39 @@
-"""The multiscale curve model of Felzenszwalb and Schwartz (2007), which has tree-width 2."""
+"""The multiscale curve of Felzenszwalb and Schwartz (2007), and the tools for shapes that are built on it."""
 
-from msrf_curve.curve import MultiscaleCurve, triangles
+from typing import TYPE_CHECKING, Any
+
+from msrf_curve.curve import MultiscaleCurve
+from msrf_curve.deformation import Deformations, deform
+from msrf_curve.detection import detect, template_of
+from msrf_curve.matching import Match, match
+from msrf_curve.retrieval import distances
+from msrf_curve.tree import triangles
 from msrf_curve.triangle import Triangle
+from msrf_imaging.outlines import Outline, read_outline
 
-__all__ = ["MultiscaleCurve", "Triangle", "triangles"]
+if TYPE_CHECKING:
+    from msrf_curve.classifier import ShapeClassifier
+
+__all__ = [
+    "Deformations",
+    "Match",
+    "MultiscaleCurve",
+    "Outline",
+    "ShapeClassifier",
+    "Triangle",
+    "deform",
+    "detect",
+    "distances",
+    "match",
+    "read_outline",
+    "template_of",
+    "triangles",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name != "ShapeClassifier":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from msrf_curve.classifier import ShapeClassifier  # scikit-learn is slow to import
+
+    return ShapeClassifier

@@ -6,7 +6,8 @@ import networkx as nx
 import numpy as np
 
 import msrf_graph as mg
-from msrf_curve.curve import MultiscaleCurve, triangles
+from msrf_curve.curve import MultiscaleCurve
+from msrf_curve.tree import triangles
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -14,10 +14,10 @@ import attrs
 import numpy as np
 
 import msrf_graph as mg
-from msrf_graph.kernels import exp, in_parallel, kernel, log
+from msrf_graph.kernels import exp, in_parallel, inline, kernel, log
 
 _HEIGHT = 1 / np.sqrt(0.75)
-_COEFFICIENTS = np.array([[-0.5, -1], [1, 0], [-0.5, 1]])  # of s, m and e, in the height and in the base
+_COEFFICIENTS = np.array([[-1, -1], [1, 0], [0, 1]])  # of s, m and e, in m - s and in e - s
 _LARGE = 1 << 18  # triples from which threads repay
 
 
@@ -27,6 +27,28 @@ def shape_of(s: np.ndarray, m: np.ndarray, e: np.ndarray) -> np.ndarray:
     cross, above, below = 2 * height * base.conj(), np.abs(height) ** 2, np.abs(base) ** 2
     size = above + below
     return np.stack([cross.real, cross.imag, above - below], axis=-1) / np.where(size > 0, size, 1)[..., None]
+
+
+def distance_between(found: np.ndarray, wanted: np.ndarray, cap: float) -> np.ndarray:
+    """The capped squared Procrustes distance between results of `shape_of`."""
+    dot, size = np.einsum("...i,...i", found, wanted), np.einsum("...i,...i", found, found)
+    return np.where(size > 0, (1 - dot) / 2, cap).clip(0, cap)
+
+
+@inline
+def unit_vector(mx: float, my: float, ex: float, ey: float) -> tuple[float, float, float, float]:
+    """`shape_of` a triangle whose s is at 0, for kernels. The fourth number is 1 if it has no shape."""
+    x, y = (mx - 0.5 * ex) * _HEIGHT, (my - 0.5 * ey) * _HEIGHT
+    above, below = x * x + y * y, ex * ex + ey * ey
+    scale = 1 / (above + below + 1e-300)
+    void = 0.0 if above + below > 0 else 1.0
+    return 2 * scale * (x * ex + y * ey), 2 * scale * (y * ex - x * ey), scale * (above - below), void
+
+
+@inline
+def capped_distance(found: tuple[float, ...], wanted: tuple[float, ...], cap: float) -> float:
+    distance = 0.5 + found[3] - 0.5 * (found[0] * wanted[0] + found[1] * wanted[1] + found[2] * wanted[2])
+    return distance if distance < cap else cap
 
 
 @attrs.frozen(eq=False, repr=False)
@@ -40,8 +62,7 @@ class Triangle(mg.Factor):
 
     def cost(self, states: np.ndarray) -> np.ndarray:
         shapes = shape_of(*(self.points[axis][states[..., axis]] for axis in range(3)))
-        distance = np.where(shapes.any(axis=-1), (1 - shapes @ self.shape) / 2, self.cap)
-        return self.weight * distance.clip(0, self.cap)
+        return self.weight * distance_between(shapes, self.shape, self.cap)
 
     def reduce(
         self,
@@ -66,14 +87,12 @@ class Triangle(mg.Factor):
             else:
                 sides = next(sides for sides in pairs if set(axes) <= set(sides))
                 pairs[sides] += _spread(costs, axes, sides)
-        order = [row, gone, column]
-        parts = _COEFFICIENTS[order, :, None] * self.points[order, None]
-        arrays = np.ascontiguousarray(np.concatenate([parts.real, parts.imag], axis=1)), np.array(self.shape)
+        arrays = parts_of(self.points, [row, gone, column]), np.array(self.shape)
         settings = float(self.weight), float(self.cap), bool(minimise)
         before, after, result = pairs.values()
         step = count if count**3 < _LARGE else -(-count // 8)
         in_parallel(
-            lambda first: _eliminate(
+            lambda first: eliminate(
                 *arrays, *settings, before, after, whole, result, first, min(first + step, count)
             ),
             range(0, count, step),
@@ -84,6 +103,12 @@ class Triangle(mg.Factor):
         return -np.logaddexp.reduce(-result, axis=others)
 
 
+def parts_of(points: np.ndarray, order: list[int]) -> np.ndarray:
+    """From candidates (..., 3, K), what `eliminate` takes (..., 3, 4, K), with the corners in this order."""
+    parts = _COEFFICIENTS[order, :, None] * points[..., order, None, :]
+    return np.ascontiguousarray(np.concatenate([parts.real, parts.imag], axis=-2))
+
+
 def _spread(costs: np.ndarray, axes: tuple[int, ...], onto: tuple[int, ...]) -> np.ndarray:
     """A view of costs on ascending `axes` that broadcasts over the axes `onto`, in that order."""
     present = [axes.index(axis) for axis in onto if axis in axes]
@@ -91,7 +116,7 @@ def _spread(costs: np.ndarray, axes: tuple[int, ...], onto: tuple[int, ...]) -> 
 
 
 @kernel
-def _eliminate(
+def eliminate(
     parts: np.ndarray,
     shape: np.ndarray,
     weight: float,
@@ -106,13 +131,13 @@ def _eliminate(
 ) -> None:
     """result[a, c] += (soft) min over b of cost(a, b, c) + before[a, b] + after[b, c] + whole[a, b, c].
 
-    `parts` (3, 4, K) has, for a, b and c, the point's part of: the height's x, the base's x, the
-    height's y, the base's y. Rows first..last-1 are done. `whole` may be empty.
+    `parts` (3, 4, K) has, for a, b and c, the point's part of the x of m - s and of e - s, and
+    then of their y. Rows first..last-1 are done. `whole` may be empty.
     """
     count = len(result)
     low, mass, costs = np.empty(count), np.empty(count), np.empty(count)
     hx, bx, hy, by = parts[2, 0], parts[2, 1], parts[2, 2], parts[2, 3]
-    across, along, pole = 2 * _HEIGHT * shape[0], 2 * _HEIGHT * shape[1], shape[2]
+    wanted = shape[0], shape[1], shape[2]
     for a in range(first, last):
         low[:], mass[:] = np.inf, 0.0
         for b in range(count):
@@ -122,14 +147,8 @@ def _eliminate(
             hy0, by0 = parts[0, 2, a] + parts[1, 2, b], parts[0, 3, a] + parts[1, 3, b]
             known, later = before[a, b], after[b]
             for c in range(count):
-                x, y, u, v = hx0 + hx[c], hy0 + hy[c], bx0 + bx[c], by0 + by[c]
-                above, below = (x * x + y * y) * _HEIGHT**2, u * u + v * v
-                dot = across * (x * u + y * v) + along * (y * u - x * v) + pole * (above - below)
-                distance = 0.5 - 0.5 * dot / (
-                    above + below
-                )  # NaN if the points coincide, which gives the cap
-                distance = distance if distance < cap else cap
-                costs[c] = weight * (distance if distance > 0 else 0.0) + known + later[c]
+                found = unit_vector(hx0 + hx[c], hy0 + hy[c], bx0 + bx[c], by0 + by[c])
+                costs[c] = weight * capped_distance(found, wanted, cap) + known + later[c]
             if len(whole):
                 for c in range(count):
                     costs[c] += whole[a, b, c]

@@ -8,17 +8,20 @@ from msrf_imaging.detections import Detection, overlay
 from msrf_imaging.edges import detect_edges
 from msrf_imaging.files import read_image
 from msrf_imaging.geometry import iou
+from msrf_imaging.outlines import Outline, read_outline
 from msrf_imaging.scene import Scene
 from msrf_imaging.tracing import trace_drawing
 
 __all__ = [
     "Chains",
     "Detection",
+    "Outline",
     "Scene",
     "detect_edges",
     "iou",
     "link_edges",
     "overlay",
     "read_image",
+    "read_outline",
     "trace_drawing",
 ]

@@ -1,20 +1,22 @@
-"""What the detection commands share: their options, and the loop over a batch of images."""
+"""What the commands on images share: their options, and the loop over a batch of files."""
 
-import json
+import csv
+import io
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import nullcontext
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, Self, TypeVar
 
-import numpy as np
 import typer
-from rich.console import Console
-from rich.progress import track
 
 import msrf_graph as mg
-from msrf_imaging.detections import Detection, overlay
-from msrf_imaging.files import image_paths, read_image
+from msrf_graph import batches, files
+from msrf_imaging.files import File
+from msrf_imaging.journal import Journal
+
+Result = TypeVar("Result")
 
 Drawing = Annotated[str, typer.Argument(metavar="TEMPLATE", help="A line drawing or a silhouette.")]
 Images = Annotated[list[str], typer.Argument(metavar="IMAGE...", help="Photographs, or folders of them.")]
@@ -29,67 +31,110 @@ Output = Annotated[
     Path | None, typer.Option("-o", "--output", metavar="FILE", help="Write here, not to stdout.")
 ]
 Seed = Annotated[int, typer.Option(min=0, help="For the backends that draw random numbers.")]
-Jobs = Annotated[int, typer.Option(min=1, help="Images to work on at once.")]
+Backend = Annotated[str | None, typer.Option(metavar="NAME", help="Solves the field; see `msrf plugins`.")]
+Picture = Annotated[Path, typer.Option("-o", "--output", metavar="FILE.png", help="Or .svg, or .pdf.")]
+Jobs = Annotated[int, typer.Option(min=1, help="Processes to work in.")]
+Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Work on this Dask cluster.")]
+Resume = Annotated[bool, typer.Option("--resume", help="Skip what an interrupted run finished.")]
 
 
-def refuse_inputs(outputs: list[Path | None], inputs: list[str]) -> None:
-    """Raise if an output would overwrite an input."""
-    protected = {Path(path).resolve() for path in inputs}
-    for output in outputs:
-        if output and output.resolve() in protected:
-            raise mg.Error(f"{output} is an input, and would be overwritten; write somewhere else")
+class Batch:
+    """A command's work on many files. A bad file is named, the rest are finished, and the exit is 1."""
+
+    def __init__(self, jobs: int, scheduler: str | None, resume: bool = False) -> None:
+        self.resume, self.failed = resume, False
+        self._workers, self._stack = batches.workers(jobs, scheduler), ExitStack()
+
+    def __enter__(self) -> Self:
+        self._stack.enter_context(self._workers)
+        return self
+
+    def __exit__(self, kind: Any, *details: Any) -> None:
+        self._stack.close()
+        if self.failed and kind is None:
+            raise typer.Exit(1)
+
+    def each(
+        self, work: Callable[[File], Result], paths: Sequence[str], title: str
+    ) -> Iterator[tuple[int, Result]]:
+        """(index, work(file)) for each good file, in order. Files are read here, and sent to the workers."""
+        results = batches.spread(partial(_attempt, work), map(partial(_attempt, File.read), paths))
+        for index, result in enumerate(batches.progress(results, len(paths), title)):
+            if isinstance(result, mg.Error):
+                self.failed = True
+                batches.note(result)
+            else:
+                yield index, result
+
+    def write_each(
+        self,
+        work: Callable[[File], tuple[str, bytes | None]],
+        paths: Sequence[str],
+        targets: Sequence[Path | None],
+        output: Path | None,
+        settings: object,
+        title: str,
+        header: str = "",
+    ) -> None:
+        """`work` gives a file's lines of output, and its picture for `targets`."""
+        journal = Journal(output, settings, self.resume)
+        keys = [journal.key(path) for path in paths]
+        waiting = [index for index, key in enumerate(keys) if key not in journal.done]
+        if not output:
+            sys.stdout.write(header)
+        with journal:
+            try:
+                for at, (text, picture) in self.each(work, [paths[index] for index in waiting], title):
+                    if picture and (target := targets[waiting[at]]):
+                        files.write_bytes(target, picture)
+                    if output:
+                        journal.add(keys[waiting[at]], text)
+                    else:
+                        print(text, end="", flush=True)
+            finally:
+                if output and journal.done:
+                    files.write_text(output, header + "".join(journal.done.get(key, "") for key in keys))
 
 
-def _picture_paths(paths: list[str], folder: Path) -> Iterator[Path]:
-    """STEM.png, or STEM-2.png and so on where images share a stem."""
-    taken = set()
+def _attempt(work: Callable[[Any], Result], given: File | str | mg.Error) -> Result | mg.Error:
+    if isinstance(given, mg.Error):
+        return given
+    path = given.path if isinstance(given, File) else given
+    try:
+        return work(given)
+    except mg.Unsupported:  # no file is to blame
+        raise
+    except (mg.Error, OSError, MemoryError) as error:
+        cause = getattr(error, "strerror", None) or str(error).removeprefix(f"{path}: ") or "out of memory"
+        return mg.Error(f"{path}: {cause}")
+
+
+def targets_in(
+    folder: Path | None, paths: Sequence[str], inputs: Iterable[files.PathLike | None] = ()
+) -> Sequence[Path | None]:
+    """FOLDER/STEM.png for each path, or STEM-2.png and so on where stems repeat. Makes and checks them."""
+    if folder is None:
+        return [None] * len(paths)
+    stems, taken, targets = {Path(path).stem.casefold() for path in paths}, set(), []
     for path in paths:
         name, number = Path(path).stem, 1
-        while name.casefold() in taken:
+        while name.casefold() in taken or (number > 1 and name.casefold() in stems):
             number += 1
             name = f"{Path(path).stem}-{number}"
         taken.add(name.casefold())
-        yield folder / f"{name}.png"
+        targets.append(folder / f"{name}.png")
+    folder.mkdir(parents=True, exist_ok=True)
+    files.check_outputs(targets, [*paths, *inputs])
+    return targets
 
 
-def detect_in_all(
-    detect: Callable[[np.ndarray], list[Detection]],
-    template: str,
-    images: list[str],
-    pictures: Path | None,
-    output: Path | None,
-    jobs: int,
-) -> None:
-    """Write a JSON line for each detection. A bad image is named, the rest are done, and the exit is 1."""
-    from joblib import Parallel, delayed
-
-    paths = image_paths(images)
-    targets: list[Path | None] = [*_picture_paths(paths, pictures)] if pictures else [None] * len(paths)
-    refuse_inputs([*targets, output], [template, *paths])
-    if pictures:
-        pictures.mkdir(parents=True, exist_ok=True)
-
-    def attempt(path: str, target: Path | None) -> list[Detection] | str:
-        try:
-            pixels = read_image(path)
-        except (mg.Error, OSError) as error:
-            return f"{path}: {getattr(error, 'strerror', None) or str(error).removeprefix(f'{path}: ')}"
-        found = detect(pixels)
-        if target:
-            overlay(pixels, found).savefig(target, dpi=110)
-        return found
-
-    failed, console = False, Console(stderr=True)
-    with open(output, "w", encoding="utf-8") if output else nullcontext(sys.stdout) as stream:
-        results = Parallel(jobs, return_as="generator")(map(delayed(attempt), paths, targets))
-        if console.is_terminal and not stream.isatty():  # else the bar would write over the results
-            results = track(results, "Searching", len(paths), console=console, transient=True)
-        for result, path in zip(results, paths):
-            if isinstance(result, str):
-                failed = True
-                print(f"msrf: {result}", file=sys.stderr)
-                continue
-            stream.writelines(json.dumps({"image": path, **found.as_json()}) + "\n" for found in result)
-            stream.flush()
-    if failed:
-        raise typer.Exit(1)
+def csv_text(rows: Iterable[Iterable[object]]) -> str:
+    """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
+    text = io.StringIO()
+    for row in rows:
+        cells = [f"'{c}" if isinstance(c, str) and c.lstrip().startswith(tuple("=+-@")) else c for c in row]
+        csv.writer(text, lineterminator="\r\n").writerow(cells)  # which makes it quote a lone \r too
+        text.seek(text.tell() - 2)
+        text.write("\n")
+        text.truncate()
+    return text.getvalue()

@@ -1,20 +1,44 @@
 """Images from files and arrays, as float32 from 0 (black) to 1 (white)."""
 
+import io
 import os
 import warnings
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from PIL import Image, ImageOps
 
 import msrf_graph as mg
+from msrf_graph import files
 
 MAX_PIXELS = 120_000_000
 SUFFIXES = {".bmp", ".gif", ".jpeg", ".jpg", ".pbm", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
 
-Source: TypeAlias = str | os.PathLike[str] | np.ndarray | Image.Image
+
+class File(NamedTuple):
+    """A file's contents, which can travel to a worker that does not have the file."""
+
+    path: str
+    data: bytes
+
+    @classmethod
+    def read(cls, path: "files.PathLike | File") -> "File":
+        if isinstance(path, File):
+            return path
+        with files.about(path):
+            return cls(os.fspath(path), files.read_bytes(path))
+
+
+Source: TypeAlias = files.PathLike | File | np.ndarray | Image.Image
+
+
+def named(source: object) -> AbstractContextManager[None]:
+    """Put the name of a source that has one in front of complaints about it."""
+    path = source.path if isinstance(source, File) else source
+    return files.about(path) if isinstance(path, str | os.PathLike) else nullcontext()
 
 
 def read_image(source: Source) -> np.ndarray:
@@ -23,8 +47,10 @@ def read_image(source: Source) -> np.ndarray:
     A rotation tag is applied. Transparency is laid over white, or over black if the rest is light.
     An array's white is 1 for floats and booleans, and the largest value of its type for 8 and 16 bits.
     """
-    if isinstance(source, str | os.PathLike):
-        source = _open(source)
+    if isinstance(source, str | os.PathLike | File):
+        file = File.read(source)
+        with named(file):
+            return read_image(_open(file.data))
     array = _pixels(source) if isinstance(source, Image.Image) else np.asarray(source)
     if (
         array.dtype.kind not in "biuf"
@@ -50,21 +76,21 @@ def read_image(source: Source) -> np.ndarray:
     return image[..., 0] if image.shape[2:] == (1,) else image
 
 
-def _open(path: str | os.PathLike[str]) -> Image.Image:
-    with open(path, "rb") as file, warnings.catch_warnings():
+def _open(data: bytes) -> Image.Image:
+    with warnings.catch_warnings():
         warnings.simplefilter("ignore", Image.DecompressionBombWarning)  # MAX_PIXELS is the limit
         try:
-            image = Image.open(file)
+            image = Image.open(io.BytesIO(data))
             if image.width * image.height > MAX_PIXELS:
                 raise Image.DecompressionBombError
             image.load()
             return image
         except Image.DecompressionBombError:
-            raise mg.TooLarge(f"{path}: it has more than {MAX_PIXELS:,} pixels") from None
+            raise mg.TooLarge(f"it has more than {MAX_PIXELS:,} pixels") from None
         except Image.UnidentifiedImageError:
-            raise mg.FormatError(f"{path}: it is not an image in a known format") from None
+            raise mg.FormatError("it is not an image in a known format") from None
         except (OSError, SyntaxError, ValueError) as error:
-            raise mg.FormatError(f"{path}: the image is damaged ({error})") from None
+            raise mg.FormatError(f"the image is damaged ({error})") from None
 
 
 def _pixels(image: Image.Image) -> np.ndarray:
@@ -80,7 +106,7 @@ def grey(image: np.ndarray) -> np.ndarray:
     return image if image.ndim == 2 else image.mean(axis=2)
 
 
-def image_paths(given: Iterable[str]) -> list[str]:
+def image_paths(given: Iterable[str], suffixes: Collection[str] = SUFFIXES) -> list[str]:
     """The paths as given, with each folder replaced by its images, by name. Hidden files are left out."""
     paths = []
     for path in given:
@@ -88,7 +114,7 @@ def image_paths(given: Iterable[str]) -> list[str]:
             paths.append(path)
             continue
         names = [
-            name for name in os.listdir(path) if name[0] != "." and Path(name).suffix.lower() in SUFFIXES
+            name for name in os.listdir(path) if name[0] != "." and Path(name).suffix.lower() in suffixes
         ]
         if not names:
             raise mg.FormatError(f"{path}: the folder holds no image")

@@ -12,7 +12,7 @@ from msrf_graph.backends.gibbs.blocks import MAX_BLOCK, find_blocks
 from msrf_graph.errors import ModelError, NoSolutionFound, TooLarge
 from msrf_graph.model.evidence import ByNode, starting_weights
 from msrf_graph.model.factor import evaluate
-from msrf_graph.model.field import Field, Mover
+from msrf_graph.model.field import Field, Whole
 
 _TABLE_BUDGET = 1 << 26  # beyond it, costs come from `Factor.cost`, one variable at a time
 _PENALTY = 1e9  # stands for inf while a chain looks for a way in
@@ -59,7 +59,7 @@ class Sampler:
     def pinned(self) -> list[np.ndarray]:
         """For each mover, which of its variables other factors touch."""
         cliques, result = self.field.cliques, []
-        for mover in self.field.movers:
+        for mover in self.field.offering("move"):
             own = slice(cliques.starts[mover.cliques.start], cliques.starts[mover.cliques.stop])
             result.append(np.isin(mover.variables, np.delete(cliques.variables, own)))
         return result
@@ -188,12 +188,12 @@ class TableChain(Chain):
 
     def sweep(self, betas: np.ndarray, slots: np.ndarray, keep: bool) -> int:
         sampler = self.sampler
-        if not (sampler.untabulated or self.field.movers):
+        if not (sampler.untabulated or self.field.offering("move")):
             return self._run(sampler.sites, betas, slots, keep)
         changes = 0
         for turn, beta in enumerate(betas):
             if beta < np.inf and self.ceiling == np.inf:
-                for mover, pinned in zip(self.field.movers, sampler.pinned):
+                for mover, pinned in zip(self.field.offering("move"), sampler.pinned):
                     self._move(mover, pinned, 1 / beta)
             changes += sum(
                 self._redraw(variable, betas[turn : turn + 1], keep) for variable in sampler.untabulated
@@ -217,7 +217,7 @@ class TableChain(Chain):
         costs[:] = field.unary[own]
         return changes
 
-    def _move(self, mover: Mover, pinned: np.ndarray, temperature: float) -> None:
+    def _move(self, mover: Whole, pinned: np.ndarray, temperature: float) -> None:
         field, states = self.field, self.states[mover.variables].astype(np.int64)
         counts = field.cardinalities[mover.variables][..., None]
         labels = np.arange(counts.max())

@@ -16,6 +16,7 @@ import attrs
 import numpy as np
 
 from msrf_graph.backends.base import Backend, Solution, setting
+from msrf_graph.backends.junction_tree.offered import offered_minimum
 from msrf_graph.backends.junction_tree.passes import Passes
 from msrf_graph.backends.junction_tree.tree import build_tree
 from msrf_graph.model.field import Field
@@ -44,7 +45,9 @@ class JunctionTree(Backend):
         return Solution(passes.distribute(), exact=True, log_z=-passes.cost)
 
     def most_probable(self, field: Field, rng: np.random.Generator) -> Solution:
-        return Solution(self._collect(field, minimise=True).backtrack(1, rng)[0], exact=True)
+        if (states := offered_minimum(field)) is None:
+            states = self._collect(field, minimise=True).backtrack(1, rng)[0]
+        return Solution(states, exact=True)
 
     def sample(self, field: Field, n: int, rng: np.random.Generator) -> Solution:
         return Solution(self._collect(field, minimise=False).backtrack(n, rng), exact=True)

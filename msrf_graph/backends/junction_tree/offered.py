@@ -1,11 +1,28 @@
-"""A bucket whose arithmetic is done by a factor that reduces itself (`Factor.reduce`)."""
+"""Work that factors offer to do: one bucket (`Factor.reduce`), or a whole minimum (`Factor.minimise`)."""
 
 import numpy as np
 
+from msrf_graph.backends.arrays import cheapest
 from msrf_graph.backends.junction_tree.blocks import State
 from msrf_graph.backends.junction_tree.tree import Tree
 from msrf_graph.model.factor import Axes
 from msrf_graph.model.field import Field
+
+
+def offered_minimum(field: Field) -> np.ndarray | None:
+    """The best states, if the model is nothing but separate factors that each minimise themselves."""
+    wholes = field.offering("minimise")
+    if not wholes or sum(len(whole.cliques) for whole in wholes) < len(field.cliques.kinds):
+        return None
+    if len(wholes) > 1 and np.bincount(np.concatenate([w.variables.ravel() for w in wholes])).max() > 1:
+        return None
+    covered = sum(whole.variables.size for whole in wholes) == field.declared
+    states = np.zeros(len(field.cardinalities), np.int32) if covered else cheapest(field.offsets, field.unary)
+    for whole in wholes:
+        if (best := whole.factor.minimise(field.costs_of(whole.variables))) is None:
+            return None
+        states[whole.variables] = best
+    return field.derive(states)
 
 
 class OfferedBucket:

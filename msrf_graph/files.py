@@ -1,0 +1,209 @@
+"""Files in and out. Public: plugins read and write through it too.
+
+What is written is whole or absent, and what is read is bounded before it is unpacked.
+"""
+
+import errno
+import gzip
+import io
+import math
+import os
+import secrets
+import shutil
+import sys
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from msrf_graph.errors import Error, FormatError, ModelError, TooLarge
+from msrf_graph.text import amount
+
+__all__ = [
+    "PathLike",
+    "about",
+    "check_outputs",
+    "decode",
+    "emit",
+    "is_stream",
+    "read_arrays",
+    "read_bytes",
+    "read_text",
+    "write_arrays",
+    "write_bytes",
+    "write_text",
+]
+
+PathLike: TypeAlias = str | os.PathLike[str]
+
+MAX_BYTES = 10**9
+"""The most that a file may hold, once it is decompressed."""
+_PIECE = 1 << 24
+
+
+@contextmanager
+def about(path: PathLike) -> Iterator[None]:
+    """Put the file's name in front of a complaint about its contents."""
+    try:
+        yield
+    except (FormatError, ModelError) as error:
+        raise FormatError(f"{path}: {error}") from error
+    except TooLarge as error:
+        raise TooLarge(f"{path}: {error}") from error
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_BYTES:
+        raise TooLarge(f"it holds more than the limit of {amount(MAX_BYTES)}")
+
+
+def read_bytes(path: PathLike) -> bytes:
+    """The contents, decompressed if the name ends in `.gz`."""
+    _check_size(os.path.getsize(path))
+    if Path(path).suffix.lower() != ".gz":
+        with open(path, "rb") as plain:  # a pipe or a device has no size to check beforehand
+            data = b"".join(_pieces(plain))
+        return data
+    try:
+        with gzip.open(path) as packed:
+            for _ in _pieces(packed):  # only measures it
+                pass
+            packed.seek(0)
+            return packed.read()
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise FormatError(f"it cannot be read as gzip: {error}") from None
+
+
+def _pieces(file: Any) -> Iterator[bytes]:
+    size = 0
+    while piece := file.read(_PIECE):
+        _check_size(size := size + len(piece))
+        yield piece
+
+
+def decode(data: bytes) -> str:
+    """UTF-8 text, with any byte-order mark dropped and any line ending made a newline."""
+    try:
+        return io.TextIOWrapper(io.BytesIO(data), "utf-8-sig").read()
+    except UnicodeDecodeError:
+        raise FormatError(
+            "it is not UTF-8 text; save it as UTF-8 or, if it is gzipped, end its name in .gz"
+        ) from None
+
+
+def read_text(path: PathLike) -> str:
+    return decode(read_bytes(path))
+
+
+def write_bytes(path: PathLike, data: bytes) -> None:
+    """Write the whole file or, on failure, leave what was there. A name that ends in `.gz` is gzipped."""
+    given = Path(path)
+    if given.suffix.lower() == ".gz":
+        data = gzip.compress(data, 6, mtime=0)
+    target = given.resolve()
+    temporary = target.with_name(f".{secrets.token_hex(6)}.part")
+    try:
+        if is_stream(given):
+            given.write_bytes(data)
+            return
+        try:
+            temporary.write_bytes(data)
+            temporary.replace(target)
+        finally:
+            temporary.unlink(missing_ok=True)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None
+
+
+def is_stream(path: Path) -> bool:
+    """Whether it is a pipe or a device, such as /dev/stdout, and so not ours to replace."""
+    return (path.exists() and not path.is_file()) or str(path.parent) in ("/dev", "/dev/fd")
+
+
+def write_text(path: PathLike, text: str) -> None:
+    write_bytes(path, text.encode(errors="surrogateescape"))  # a file name need not be valid Unicode
+
+
+def emit(text: str, output: PathLike | None) -> None:
+    """A command's result: to the file, or to stdout."""
+    if output:
+        write_text(output, text)
+    else:
+        sys.stdout.write(text)
+
+
+def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[PathLike | None], size: int = 1) -> None:
+    """Raise, before any work, if an output is an input, or its folder cannot take `size` bytes."""
+    protected = {_identity(path) for path in inputs if path and os.path.exists(path)}
+    folders = {}
+    for output in filter(None, outputs):
+        if output.is_dir():
+            raise Error(f"{output} is a folder; give the name of a file")
+        if is_stream(output):
+            continue
+        if output.exists() and _identity(output) in protected:
+            raise Error(f"{output} is an input, and would be overwritten; write somewhere else")
+        folders[output.parent] = output
+    for folder, output in folders.items():
+        if not folder.is_dir():
+            raise Error(f"{output}: the folder {folder} does not exist")
+        try:
+            tempfile.TemporaryFile(dir=folder).close()
+        except OSError as error:
+            raise OSError(error.errno, f"cannot write there ({error.strerror})", str(folder)) from None
+        if shutil.disk_usage(folder).free < size:
+            raise OSError(errno.ENOSPC, f"the disk is full; {amount(size)} are needed", str(folder))
+
+
+def _identity(path: PathLike) -> tuple[int, int]:
+    status = os.stat(path)
+    return status.st_dev, status.st_ino
+
+
+def write_arrays(path: PathLike, kind: str, version: int, arrays: dict[str, Any]) -> None:
+    """An `.npz` file that says what kind of thing it holds, and in which version of its format."""
+    buffer = io.BytesIO()
+    np.savez_compressed(buffer, kind=kind, version=version, **arrays)
+    write_bytes(path, buffer.getvalue())
+
+
+@contextmanager
+def read_arrays(path: PathLike, kind: str, version: int) -> Iterator[dict[str, np.ndarray]]:
+    """What `write_arrays` wrote. Nothing is unpickled. An error in the block is blamed on the file."""
+    with about(path):
+        data = read_bytes(path)
+        try:
+            with zipfile.ZipFile(io.BytesIO(data)) as archive:
+                _check_size(sum(member.file_size for member in archive.infolist()))
+                arrays = {Path(name).stem: _array(archive.read(name)) for name in archive.namelist()}
+            if str(arrays.get("kind")) != kind:
+                raise FormatError(f"it is not a {kind}")
+            if (found := int(arrays["version"])) != version:
+                raise FormatError(
+                    f"it has format version {found}, and this release reads version {version}"
+                    + "; upgrade msrf-graph" * (found > version)
+                )
+            yield arrays
+        except FormatError:
+            raise
+        except _DAMAGE as error:
+            cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+            raise FormatError(f"it is damaged, or not a {kind} ({cause})") from None
+
+
+# zipfile raises RuntimeError for a member that looks encrypted, and OSError from a decompressor.
+_DAMAGE = zipfile.BadZipFile, zlib.error, EOFError, KeyError, TypeError, ValueError, RuntimeError, OSError
+
+
+def _array(data: bytes) -> np.ndarray:
+    buffer = io.BytesIO(data)
+    np.lib.format.read_magic(buffer)
+    shape, _, dtype = np.lib.format.read_array_header_1_0(buffer)
+    if math.prod(shape) * dtype.itemsize > len(data):
+        raise ValueError("an array claims more than the file holds")
+    return np.load(io.BytesIO(data), allow_pickle=False)
