@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 DATA ?= data
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench models
 
 demo: $(VENV)/.base
 	$(VENV)/bin/msrf demo -o demo-output
@@ -18,6 +18,11 @@ lint: $(VENV)/.test
 
 bench: $(VENV)/.bench $(VENV)-pgmax/.ready
 	$(VENV)/bin/python benchmarks/engine.py --data "$(DATA)" --pgmax-python $(VENV)-pgmax/bin/python
+
+# The shipped contour models, from the BSDS500 training boundaries.
+models: $(VENV)/.base
+	$(VENV)/bin/msrf learn "$(DATA)/bsds/train" --flip 0.2 --gaussian 150 100 40 -o plugins/msrf_patterns/models/posterior.npz
+	$(VENV)/bin/msrf learn "$(DATA)/bsds/train" --wear 0.05 -o plugins/msrf_patterns/models/prior.npz
 
 $(VENV)/bin/pip:
 	$(PYTHON) -m venv $(VENV)

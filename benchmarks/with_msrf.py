@@ -37,7 +37,7 @@ def build(
     backend = (
         mg.LoopyBP(BP_ITERATIONS, DAMPING, tolerance=0)
         if method == "bp"
-        else mg.Gibbs(sweeps, BURN_IN, CHAINS)
+        else mg.Gibbs(sweeps, BURN_IN, CHAINS, moves=False)
     )
     return [lambda: mg.marginals(copy.copy(field), backend, rng=0)]  # a copy remembers nothing
 

@@ -29,6 +29,7 @@ from msrf_graph.errors import (
 from msrf_graph.factors import Function, Grid, Potts, Table, TruncatedLinear, TruncatedQuadratic
 from msrf_graph.formats import read, read_evidence, write
 from msrf_graph.formats.conversion import from_pgmpy, to_pgmpy
+from msrf_graph.learning import Learner, fit
 from msrf_graph.model.builder import Builder
 from msrf_graph.model.compiler import compile
 from msrf_graph.model.evidence import Likelihood
@@ -60,6 +61,7 @@ __all__ = [
     "Iterative",
     "Joint",
     "JunctionTree",
+    "Learner",
     "Likelihood",
     "LogPartition",
     "LoopyBP",
@@ -85,6 +87,7 @@ __all__ = [
     "compile",
     "draw",
     "energy",
+    "fit",
     "from_pgmpy",
     "frozen_array",
     "joint",

@@ -14,8 +14,9 @@ from contextvars import ContextVar
 from typing import TypeVar
 
 from msrf_graph.errors import Error, ModelError
+from msrf_graph.kernels import in_parallel
 
-__all__ = ["elsewhere", "note", "progress", "spread", "workers"]
+__all__ = ["elsewhere", "note", "progress", "spread", "together", "workers"]
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -71,6 +72,11 @@ def spread(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterato
     # A closure travels with its task, which the scheduler can then run again.
     tasks = (delayed(lambda item=item: task(item))() for item in items)
     return (result[0] for result in Parallel(_jobs.get(), return_as="generator", batch_size=1)(tasks))
+
+
+def together(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """`spread` for tasks that release the GIL: without `workers`, they share this process's threads."""
+    return list(spread(function, items)) if elsewhere() else in_parallel(function, items)
 
 
 def progress(items: Iterable[Item], total: int, title: str) -> Iterator[Item]:

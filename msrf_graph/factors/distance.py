@@ -45,6 +45,8 @@ class _Distance(Factor):
 class Potts(_Distance):
     """`Potts(cost)` costs that much where the two state indices differ, and 0 where they agree."""
 
+    learned: ClassVar[tuple[str, ...]] = ("penalty",)
+
     penalty: float = attrs.field(alias="cost", validator=_is_cost)
 
     def _apart(self, distance: np.ndarray) -> float:

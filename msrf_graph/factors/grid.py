@@ -1,6 +1,6 @@
 """A pair factor between the 4-neighbours of an image."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import attrs
 import numpy as np
@@ -35,6 +35,8 @@ class Grid(Factor):
     4.0
     """
 
+    learned: ClassVar[tuple[str, ...]] = ("pair_factor",)
+
     pair_factor: Factor = attrs.field()
     weights: tuple[np.ndarray, ...] | None = attrs.field(default=None, converter=_weights, repr=False)
 
@@ -47,6 +49,15 @@ class Grid(Factor):
         sides = [
             (np.where(weights == 0, 0, self.pair_factor.cost(pairs)) * weights).sum(axis=(-2, -1))
             for pairs, weights in zip(_neighbours(states), self.weights or _UNWEIGHTED)
+        ]
+        return sides[0] + sides[1]
+
+    def counts(self, states: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        sides = [
+            self.pair_factor.counts(
+                pairs.reshape(-1, 2), np.broadcast_to(weights[:, None, None] * own, pairs.shape[:-1]).ravel()
+            )
+            for pairs, own in zip(_neighbours(states), self.weights or _UNWEIGHTED)
         ]
         return sides[0] + sides[1]
 

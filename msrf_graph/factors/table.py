@@ -1,5 +1,7 @@
 """The general factor: one cost for each configuration."""
 
+from typing import ClassVar
+
 import attrs
 import numpy as np
 from numpy.typing import ArrayLike
@@ -21,6 +23,8 @@ class Table(Factor):
     >>> Table.from_weights([1, 0]).costs
     array([ 0., inf])
     """
+
+    learned: ClassVar[tuple[str, ...]] = ("costs",)
 
     costs: np.ndarray = attrs.field(converter=_costs)
 
@@ -44,6 +48,9 @@ class Table(Factor):
 
     def tabulate(self, shape: Shape) -> np.ndarray:
         return self.costs.ravel()
+
+    def counts(self, states: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        return np.bincount(np.ravel_multi_index(tuple(states.T), self.costs.shape), weights, self.costs.size)
 
     def __repr__(self) -> str:
         return f"Table({self.costs.tolist() if self.costs.size <= 16 else f'<shape {self.costs.shape}>'})"

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping
+from functools import cache
 from typing import Any, TypeAlias
 
 import networkx as nx
@@ -9,7 +10,7 @@ import numpy as np
 
 from msrf_graph.errors import ModelError, TooLarge
 from msrf_graph.model.builder import Builder
-from msrf_graph.model.factor import Factor, Shape, offers
+from msrf_graph.model.factor import Factor, Shape
 from msrf_graph.model.field import Field, Kind, describe, tabulate
 from msrf_graph.model.graph import FACTOR, Scope, declared_factors
 from msrf_graph.model.nodes import Node, read_node
@@ -46,16 +47,13 @@ def compile(model: Model) -> Field:
     arities: list[int] = []
     variables: list[int] = []
     composite, on_edges = [], []
-    plain: dict[type, bool] = {}
     for factor, scope, on_edge in declared_factors(model):
         if on_edge and scope[0] == scope[1]:
             raise ModelError(f"node {scope[0]!r} has a factor on an edge to itself; use its 'cost'")
         _, firsts, _, shape, arrays, _ = zip(*[nodes[name] for name in scope]) if scope else [()] * 6
-        if type(factor) not in plain:
-            plain[type(factor)] = not any(offers(factor, method) for method in ("expand", "minimise", "move"))
         if on_edge and (model.is_directed() or not factor.symmetric):
             on_edges.append(Kind(factor, shape, scope))
-        if any(arrays) or not plain[type(factor)]:
+        if any(arrays) or not is_plain(type(factor)):
             composite.append((factor, scope))
             continue
         try:
@@ -77,13 +75,19 @@ def compile(model: Model) -> Field:
         np.ones(len(kinds)),
     )
     for factor, scope in composite:
-        builder._expand(factor, scope, _variables_of(factor, [nodes[name] for name in scope]))
+        builder._expand(factor, scope, variables_of(factor, [nodes[name] for name in scope]))
     field = builder._finish(nodes, unary, float(constant))
     if model.is_directed():
         _check_arcs(on_edges)
     else:
         _check_symmetric(on_edges)
     return field
+
+
+@cache
+def is_plain(kind: type[Factor]) -> bool:
+    """Whether a factor of this class is just one clique, with no offer that concerns its whole scope."""
+    return all(getattr(kind, name) is getattr(Factor, name) for name in ("expand", "minimise", "move"))
 
 
 def add_costs(nodes: Mapping[Hashable, Node], unary: np.ndarray, costs: Iterable[tuple[Node, Any]]) -> None:
@@ -120,7 +124,7 @@ def _read_nodes(graph: nx.Graph) -> tuple[dict[Hashable, Node], np.ndarray, np.n
     return nodes, np.array(states, np.int32).repeat(sizes), unary
 
 
-def _variables_of(factor: Factor, nodes: list[Node]) -> np.ndarray:
+def variables_of(factor: Factor, nodes: list[Node]) -> np.ndarray:
     if not any(node.shape for node in nodes):
         return np.array([node.first for node in nodes], np.int32)
     if len(nodes) > 1:

@@ -3,12 +3,13 @@
 import math
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from msrf_graph.errors import ModelError
+from msrf_graph.model import parameters
 
 if TYPE_CHECKING:
     from msrf_graph.model.builder import Builder
@@ -41,6 +42,12 @@ class Factor:
 
     symmetric: ClassVar[bool] = False
     """True promises cost(a, b) = cost(b, a), which spares the check on undirected edges."""
+
+    thorough: ClassVar[bool] = False
+    """True promises that `move` alone reaches every state, so that Gibbs can skip single variables."""
+
+    learned: ClassVar[tuple[str, ...]] = ()
+    """The fields that `mg.fit` learns: numbers, arrays or factors. `cost` must be linear in them."""
 
     def cost(self, states: np.ndarray) -> np.ndarray:
         """State indices (..., arity) -> costs (...), in nats. `inf` forbids a configuration.
@@ -101,6 +108,21 @@ class Factor:
         that other factors touch arrive pinned by infinite costs, so the move need not know of them.
         """
         raise NotImplementedError
+
+    def parameters(self) -> np.ndarray:
+        """The `learned` fields, as one vector."""
+        return parameters.gather(self)
+
+    def with_parameters(self, vector: np.ndarray) -> Self:
+        """A copy whose `parameters` are these."""
+        return parameters.scatter(self, vector)
+
+    def counts(self, states: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """The features of states (n, ...), summed with weights (n,): the cost's gradient in `parameters`.
+
+        By default it takes one call of `cost` for each parameter.
+        """
+        return parameters.differences(self, states, weights)
 
 
 def offers(factor: Factor, method: str) -> bool:

@@ -175,6 +175,20 @@ class Field:
         """The same structure with other unary costs."""
         return attrs.evolve(self, unary=unary)
 
+    def planned_as(self, other: "Field") -> "Field":
+        """The same model, sharing the elimination plans of one that differs only in its finite costs."""
+        self._cache["plans"] = None, other.cached("plans", None, dict)
+        return self
+
+    def alone(self, method: str) -> list[Whole]:
+        """`offering(method)`, if those factors make up the whole model and share no variable. Else none."""
+        wholes = self.offering(method)
+        if sum(len(whole.cliques) for whole in wholes) < len(self.cliques.kinds):
+            return []
+        if len(wholes) > 1 and np.bincount(np.concatenate([w.variables.ravel() for w in wholes])).max() > 1:
+            return []
+        return wholes
+
     def cached(self, name: str, key: Hashable, build: Callable[[], Value]) -> Value:
         """`build()`, remembered for the latest key. Fields that differ only in unary costs share it."""
         entry = self._cache.get(name)

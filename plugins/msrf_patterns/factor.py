@@ -2,14 +2,16 @@
 
 import itertools
 from collections.abc import Iterator
-from typing import Any
+from functools import lru_cache
+from typing import Any, ClassVar, Self
 
 import attrs
 import numpy as np
 from numpy.typing import ArrayLike
 
 import msrf_graph as mg
-from msrf_patterns.pyramid import blocks, pattern_codes, pyramid, windows
+from msrf_patterns import bands
+from msrf_patterns.pyramid import CLASSES, TRANSPOSED, blocks, pattern_codes, pyramid, windows
 
 _OUTSIDE = -1  # in place of a variable
 
@@ -23,15 +25,26 @@ class Patterns(mg.Factor):
     """On one binary array node: a cost for each 3x3 pattern, at each level of its OR pyramid.
 
     `costs` is (levels, 512), indexed as `pattern_codes` numbers the patterns. The coarser levels are
-    derived variables.
+    derived variables. Gibbs sampling moves whole bands, which a one-level model with the (512,) costs
+    `proposal` suggests: by default level 0's. It changes how fast chains mix, and not what they sample.
+    `mg.fit` gives patterns that are rotations or mirror images of each other one cost, if `tied`.
     """
 
+    thorough: ClassVar[bool] = True
+    learned: ClassVar[tuple[str, ...]] = ("costs",)
+
     costs: np.ndarray = attrs.field(converter=_costs)
+    proposal: np.ndarray | None = attrs.field(
+        default=None, converter=attrs.converters.optional(_costs), kw_only=True
+    )
+    tied: bool = attrs.field(default=True, kw_only=True)
 
     @costs.validator
     def _check(self, _: Any, costs: np.ndarray) -> None:
         if costs.ndim != 2 or costs.shape[1] != 512 or not len(costs):
             raise mg.ModelError(f"pattern costs are shaped (levels, 512), not {costs.shape}")
+        if self.proposal is not None and not (self.proposal.shape == (512,) and self.proposal.max() < np.inf):
+            raise mg.ModelError("a proposal is 512 finite costs")
 
     def cost(self, states: np.ndarray) -> np.ndarray:
         levels = zip(self.costs, pyramid(states, len(self.costs)))
@@ -52,8 +65,50 @@ class Patterns(mg.Factor):
                     mg.Table(by_pixel[tuple(slice(None) if present else 0 for present in inside)]), cliques
                 )
 
+    def move(
+        self, states: np.ndarray, costs: np.ndarray, temperature: float, rng: np.random.Generator
+    ) -> np.ndarray:
+        """Redraw every band of three rows, and then every band of three columns."""
+        image, gaps = states.astype(np.uint8), (costs[..., 1] - costs[..., 0]) / temperature
+        for turned in (False, True):
+            tables = _tables(self, temperature, turned, min(len(image), 3))
+            image = bands.sweep(image, tables, gaps, int(rng.integers(1 << 62)))
+            gaps = gaps if turned else gaps.T.copy()
+        return image
+
+    @property
+    def _classes(self) -> np.ndarray:
+        """The parameter (levels, 512) of each cost."""
+        own = CLASSES if self.tied else np.arange(512)
+        return own + (own.max() + 1) * np.arange(len(self.costs))[:, None]
+
+    def parameters(self) -> np.ndarray:
+        return np.bincount(self._classes.ravel(), self.costs.ravel()) / np.bincount(self._classes.ravel())
+
+    def with_parameters(self, vector: np.ndarray) -> Self:
+        return attrs.evolve(self, costs=vector[self._classes])
+
+    def counts(self, states: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        found = sum(weight * pattern_counts(image, len(self.costs)) for image, weight in zip(states, weights))
+        return np.bincount(self._classes.ravel(), np.ravel(found))
+
     def __repr__(self) -> str:
         return f"Patterns({len(self.costs)} levels)"
+
+
+@lru_cache(8)
+def _tables(factor: Patterns, temperature: float, turned: bool, height: int) -> bands.Tables:
+    proposal = factor.costs[0] if factor.proposal is None else factor.proposal
+    order = TRANSPOSED if turned else np.arange(512)
+    return bands.tables_of(
+        factor.costs.take(order, axis=1) / temperature, proposal[order] / temperature, height
+    )
+
+
+def pattern_counts(image: ArrayLike, levels: int) -> np.ndarray:
+    """How often each pattern occurs at each level of a binary image: (levels, 512)."""
+    codes, layout = bands.encode(np.ascontiguousarray(image, bool).view(np.uint8), levels)
+    return np.array([np.bincount(level, minlength=512) for level in np.split(codes, layout[1:, 0])])
 
 
 def _any(states: np.ndarray) -> np.ndarray:

@@ -25,7 +25,8 @@ class Gibbs(Iterative):
     """Marginals with R-hat, samples, and MAP by annealing. Its trace is the chains' mean energy.
 
     Each chain keeps `sweeps` sweeps, after `burn_in`. `sample` spaces its draws evenly over them, and
-    runs more if it needs more. Annealing cools during `sweeps`, after `burn_in` at its top temperature.
+    runs more if it needs more. Annealing cools during `sweeps`, after `burn_in` at its top temperature
+    `hot`, which by default follows the costs. `moves=False` declines the block moves that factors offer.
     """
 
     name: ClassVar[str] = "gibbs"
@@ -34,6 +35,8 @@ class Gibbs(Iterative):
     burn_in: int = setting(200, 0)
     chains: int = setting(4, 1)
     init: ByNode | None = attrs.field(default=None, eq=False, repr=False)
+    moves: bool = True
+    hot: float | None = setting(None, 1e-9)
 
     def start(self, field: Field, query: str, rng: np.random.Generator) -> Run:
         return _Annealing(self, field, rng) if query == "most_probable" else _Sampling(self, field, rng, 0)
@@ -48,7 +51,7 @@ class Gibbs(Iterative):
 
 class _Chains(Run):
     def __init__(self, settings: Gibbs, field: Field, rng: np.random.Generator, draws: int) -> None:
-        self.sampler = Sampler(field)
+        self.sampler = Sampler(field, settings.moves)
         self.chains = self.sampler.start(settings.chains, settings.init, draws, rng)
         self.burn_in, self.total, self.swept = settings.burn_in, settings.burn_in + settings.sweeps, 0
         self.trace: list[float] = []
@@ -110,7 +113,7 @@ class _Sampling(_Chains):
 class _Annealing(_Chains):
     def __init__(self, settings: Gibbs, field: Field, rng: np.random.Generator) -> None:
         super().__init__(settings, field, rng, 0)
-        hot = 2 * self.sampler.typical_cost()
+        hot = settings.hot or 2 * self.sampler.typical_cost()
         self.temperatures = np.append(
             np.full(self.burn_in, hot), np.geomspace(hot, hot / 50, settings.sweeps)
         )

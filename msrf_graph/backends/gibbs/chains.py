@@ -11,7 +11,7 @@ from msrf_graph.backends.gibbs import kernels, spins
 from msrf_graph.backends.gibbs.blocks import MAX_BLOCK, find_blocks
 from msrf_graph.errors import ModelError, NoSolutionFound, TooLarge
 from msrf_graph.model.evidence import ByNode, starting_weights
-from msrf_graph.model.factor import evaluate
+from msrf_graph.model.factor import Factor, evaluate
 from msrf_graph.model.field import Field, Whole
 
 _TABLE_BUDGET = 1 << 26  # beyond it, costs come from `Factor.cost`, one variable at a time
@@ -22,10 +22,14 @@ _NO_DRAW = np.array([-1])
 class Sampler:
     """What all chains on a field share."""
 
-    def __init__(self, field: Field) -> None:
+    def __init__(self, field: Field, moves: bool = True) -> None:
         kinds = sorted(field.untabulated(), key=lambda kind: field.kinds[kind].size)
         fitting = np.cumsum([float(min(field.kinds[kind].size, 1 << 62)) for kind in kinds]) <= _TABLE_BUDGET
         self.field = field = prune(field.tabulated(kinds[: fitting.sum()]))
+        self.movers = field.offering("move") if moves else []
+        alone = field.alone("move") if moves else []
+        covered = sum(mover.variables.size for mover in alone if mover.factor.thorough)
+        self.only_moves = 0 < covered == field.declared
         self.free = field.allowed()[: field.declared] > 1
         self.blocks = find_blocks(field)
         self.untabulated: dict[int, list[int]] = defaultdict(list)  # variable -> its cliques with no table
@@ -59,7 +63,7 @@ class Sampler:
     def pinned(self) -> list[np.ndarray]:
         """For each mover, which of its variables other factors touch."""
         cliques, result = self.field.cliques, []
-        for mover in self.field.offering("move"):
+        for mover in self.movers:
             own = slice(cliques.starts[mover.cliques.start], cliques.starts[mover.cliques.stop])
             result.append(np.isin(mover.variables, np.delete(cliques.variables, own)))
         return result
@@ -68,7 +72,7 @@ class Sampler:
         """Chains with a random stream each. They start in opposite pairs, so that sticking shows."""
         weights = starting_weights(self.field, init)
         leaning = np.zeros(1) if init is None else -np.log(np.maximum(weights, 1e-300))
-        layout, failure = spins.spins_of(self.field), None
+        failure = None
         chains: list[Chain] = []
         for index in range(count):
             own = np.random.default_rng(stream(rng))
@@ -81,16 +85,20 @@ class Sampler:
             except NoSolutionFound as error:
                 failure = error
                 continue
-            chains.append(
-                SpinChain(self, layout, states, own, draws)
-                if layout
-                else TableChain(self, states, own, draws)
-            )
+            chains.append(self.chain(states, own, draws))
         if failure and not chains:
             raise failure
         while len(chains) < count:  # where the search is hard, chains share a start
-            chains.append(TableChain(self, chains[0].states, np.random.default_rng(stream(rng)), draws))
+            chains.append(self.chain(chains[0].states.copy(), np.random.default_rng(stream(rng)), draws))
         return chains
+
+    def chain(self, states: np.ndarray, rng: np.random.Generator, draws: int) -> "Chain":
+        """The fastest kind of chain for this model."""
+        if self.only_moves:
+            return MoveChain(self, states, rng, draws)
+        if not self.movers and (layout := spins.spins_of(self.field)):
+            return SpinChain(self, layout, states, rng, draws)
+        return TableChain(self, states, rng, draws)
 
     def way_in(self, preferences: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Allowed states. The search reads only tables; constraints without one are met by sampling."""
@@ -188,12 +196,12 @@ class TableChain(Chain):
 
     def sweep(self, betas: np.ndarray, slots: np.ndarray, keep: bool) -> int:
         sampler = self.sampler
-        if not (sampler.untabulated or self.field.offering("move")):
+        if not (sampler.untabulated or sampler.movers):
             return self._run(sampler.sites, betas, slots, keep)
         changes = 0
         for turn, beta in enumerate(betas):
             if beta < np.inf and self.ceiling == np.inf:
-                for mover, pinned in zip(self.field.offering("move"), sampler.pinned):
+                for mover, pinned in zip(sampler.movers, sampler.pinned):
                     self._move(mover, pinned, 1 / beta)
             changes += sum(
                 self._redraw(variable, betas[turn : turn + 1], keep) for variable in sampler.untabulated
@@ -218,17 +226,10 @@ class TableChain(Chain):
         return changes
 
     def _move(self, mover: Whole, pinned: np.ndarray, temperature: float) -> None:
-        field, states = self.field, self.states[mover.variables].astype(np.int64)
-        counts = field.cardinalities[mover.variables][..., None]
-        labels = np.arange(counts.max())
-        costs = field.unary[field.offsets[mover.variables][..., None] + np.minimum(labels, counts - 1)]
-        costs[(labels >= counts) | (pinned[..., None] & (labels != states[..., None]))] = np.inf
-        moved = np.asarray(mover.factor.move(states, costs, temperature, self.rng))
-        if moved.shape != states.shape or moved.min() < 0 or (moved >= counts[..., 0]).any():
-            raise ModelError(
-                f"{type(mover.factor).__name__}.move must return state indices, shaped as it got them"
-            )
-        self.states[mover.variables] = moved
+        field, states = self.field, self.states[mover.variables]
+        costs = field.costs_of(mover.variables).copy()
+        costs[pinned[..., None] & (np.arange(costs.shape[-1]) != states[..., None])] = np.inf
+        self.states[mover.variables] = moved(mover.factor, states, costs, temperature, self.rng)
         kernels.encode(field.cliques, field.derive(self.states), self.memory.codes)
 
     def sums(self, sweeps: int) -> np.ndarray:
@@ -238,6 +239,44 @@ class TableChain(Chain):
 
     def forget(self) -> None:
         self.memory.sums[:] = 0
+
+
+def moved(
+    factor: Factor, states: np.ndarray, costs: np.ndarray, temperature: float, rng: np.random.Generator
+) -> np.ndarray:
+    """`factor.move`, checked."""
+    new = np.asarray(factor.move(states.astype(np.int64), costs, temperature, rng))
+    if new.shape != states.shape or new.min() < 0 or new.max() >= costs.shape[-1]:
+        raise ModelError(f"{type(factor).__name__}.move must return state indices, shaped as it got them")
+    return new
+
+
+class MoveChain(Chain):
+    """A chain on a model whose factors do all the moving. Its marginals count draws."""
+
+    def __init__(self, sampler: Sampler, states: np.ndarray, rng: np.random.Generator, draws: int) -> None:
+        super().__init__(sampler, rng, draws)
+        self.states, self.counts = np.array(states, np.int32), np.zeros(len(self.field.unary), np.int32)
+
+    def sweep(self, betas: np.ndarray, slots: np.ndarray, keep: bool) -> int:
+        for mover in self.sampler.movers:  # they share no variable, so each may run ahead of the next
+            own, costs = self.states[mover.variables], self.field.costs_of(mover.variables)
+            offsets = self.field.offsets[mover.variables].ravel()
+            for beta, slot in zip(betas, slots):
+                own = moved(mover.factor, own, costs, 1 / beta, self.rng)
+                if keep:
+                    kernels.tally(offsets, own.ravel(), self.counts)
+                if slot >= 0:
+                    self.draws[slot, mover.variables] = own
+            self.states[mover.variables] = own
+        self.draws[slots[slots >= 0]] = self.field.derive(self.draws[slots[slots >= 0]])
+        return len(self.field.derive(self.states))
+
+    def sums(self, sweeps: int) -> np.ndarray:
+        return self.counts.astype(float)
+
+    def forget(self) -> None:
+        self.counts[:] = 0
 
 
 class SpinChain(Chain):

@@ -45,6 +45,12 @@ def encode(cliques: Cliques, states: np.ndarray, codes: np.ndarray) -> None:
 
 
 @loop
+def tally(offsets: np.ndarray, states: np.ndarray, counts: np.ndarray) -> None:
+    for at in range(len(states)):
+        counts[np.uint64(offsets[at] + np.int64(states[at]))] += 1
+
+
+@loop
 def _change(incident: Incidence, chain: Memory, length: int, variable: int, state: int) -> int:
     """Set a variable in a trial. Takes and returns the length of the log."""
     jump = state - chain.states[variable]

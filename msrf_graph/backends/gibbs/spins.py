@@ -34,12 +34,7 @@ def spins_of(field: Field) -> Spins | None:
 
 def _convert(field: Field) -> Spins | None:
     binary = len(field.cardinalities) >= _FEWEST and (field.cardinalities == 2).all()
-    if (
-        not binary
-        or field.offering("move")
-        or field.untabulated()
-        or any(len(kind.shape) != 2 for kind in field.kinds)
-    ):
+    if not binary or field.untabulated() or any(len(kind.shape) != 2 for kind in field.kinds):
         return None
     if field.ranges().hard.any():
         return None

@@ -32,8 +32,8 @@ class JunctionTree(Backend):
 
     max_memory: float = setting(MAX_MEMORY, 0.0)
 
-    def _collect(self, field: Field, minimise: bool) -> Passes:
-        passes = Passes(*build_tree(field, self.max_memory), minimise)
+    def _collect(self, field: Field, minimise: bool, entries: bool = False) -> Passes:
+        passes = Passes(*build_tree(field, self.max_memory), minimise, entries)
         passes.collect()
         return passes
 
@@ -43,6 +43,11 @@ class JunctionTree(Backend):
     def marginals(self, field: Field, rng: np.random.Generator) -> Solution:
         passes = self._collect(field, minimise=False)
         return Solution(passes.distribute(), exact=True, log_z=-passes.cost)
+
+    def expectations(self, field: Field) -> tuple[float, np.ndarray, np.ndarray]:
+        """ln Z, and the gradients of -ln Z in `unary` and in `cliques.costs`, for a tabulated field."""
+        passes = self._collect(field, minimise=False, entries=True)
+        return -passes.cost, passes.distribute(), passes.state.entries
 
     def most_probable(self, field: Field, rng: np.random.Generator) -> Solution:
         if (states := offered_minimum(field)) is None:

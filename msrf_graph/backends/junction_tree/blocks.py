@@ -23,6 +23,7 @@ class State(NamedTuple):
     unary: np.ndarray
     fixed: np.ndarray  # (V,) the state of each fixed variable
     messages: np.ndarray  # m(s) after `collect`; m(s) + ln p(s) once the parent has distributed
+    entries: np.ndarray  # beside `Cliques.costs`: how often each is expected to count. Empty if not wanted
     floors: np.ndarray  # (B,) each message's least entry, which its parent takes off to keep precision
 
 

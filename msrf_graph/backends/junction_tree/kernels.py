@@ -106,17 +106,38 @@ def sums_size(tree: Tree, bucket: int, parts: int) -> int:
 
 
 @loop
-def _scatter(block: np.ndarray, target: np.ndarray, step: int, pattern: int, offsets: np.ndarray) -> None:
+def _scatter(
+    block: np.ndarray, target: np.ndarray, step: int, pattern: int, offsets: np.ndarray, weight: float
+) -> None:
     for x in range(len(block) - 1):
         row, part = block[x], target[x * step :]
         if pattern == FLAT:
-            part[0] += total(row)
+            part[0] += weight * total(row)
         elif pattern == CONTIGUOUS:
             for i in range(len(row)):
-                part[i] += row[i]
+                part[i] += weight * row[i]
         else:
             for i in range(len(row)):
-                part[offsets[i]] += row[i]
+                part[offsets[i]] += weight * row[i]
+
+
+@loop
+def _hand_down(
+    cliques: Cliques,
+    state: State,
+    operands: np.ndarray,
+    layout: np.ndarray,
+    offsets: np.ndarray,
+    block: np.ndarray,
+    moving: bool,
+    sums: np.ndarray,
+) -> None:
+    """Add a block of probabilities to the operands that outer variables move, or to those they do not."""
+    for j, operand in enumerate(operands):
+        if (operand < 0 or len(state.entries)) and (layout[j, MOVES] > 0) == moving:
+            target, weight = (sums, 1.0) if operand < 0 else (state.entries, cliques.weights[operand])
+            target = target[layout[j, SUMS] + layout[j, BASE] :]
+            _scatter(block, target, layout[j, STEP], layout[j, PATTERN], offsets[j], weight)
 
 
 @kernel
@@ -153,20 +174,9 @@ def spread(
             exponentiate(block, flat, shift)
             for i in range(len(flat)):
                 flat_whole[i] += flat[i]
-            for j, operand in enumerate(operands):
-                if operand < 0 and layout[j, MOVES]:
-                    target = sums[layout[j, SUMS] + layout[j, BASE] :]
-                    _scatter(block, target, layout[j, STEP], layout[j, PATTERN], offsets[j])
+            _hand_down(cliques, state, operands, layout, offsets, block, np.bool_(True), sums)
         advance(layout, shape, position)
-    for j, operand in enumerate(operands):
-        if operand < 0 and not layout[j, MOVES]:
-            _scatter(
-                whole,
-                sums[layout[j, SUMS] + layout[j, BASE] :],
-                layout[j, STEP],
-                layout[j, PATTERN],
-                offsets[j],
-            )
+    _hand_down(cliques, state, operands, layout, offsets, whole, np.bool_(False), sums)
     for x in range(states):
         marginal[x] += total(whole[x])
 

@@ -11,10 +11,7 @@ from msrf_graph.model.field import Field
 
 def offered_minimum(field: Field) -> np.ndarray | None:
     """The best states, if the model is nothing but separate factors that each minimise themselves."""
-    wholes = field.offering("minimise")
-    if not wholes or sum(len(whole.cliques) for whole in wholes) < len(field.cliques.kinds):
-        return None
-    if len(wholes) > 1 and np.bincount(np.concatenate([w.variables.ravel() for w in wholes])).max() > 1:
+    if not (wholes := field.alone("minimise")):
         return None
     covered = sum(whole.variables.size for whole in wholes) == field.declared
     states = np.zeros(len(field.cardinalities), np.int32) if covered else cheapest(field.offsets, field.unary)

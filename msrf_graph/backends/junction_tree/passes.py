@@ -21,10 +21,13 @@ _MOST_PARTS = 4
 class Passes:
     """The messages of one query on one tree."""
 
-    def __init__(self, field: Field, tree: Tree, minimise: bool) -> None:
+    def __init__(self, field: Field, tree: Tree, minimise: bool, entries: bool = False) -> None:
         self.field, self.tree, self.minimise = field, tree, minimise
         fixed = cheapest(field.offsets, field.unary)
-        self.state = State(field.unary, fixed, np.empty(tree.messages[-1]), np.zeros(len(tree.variables)))
+        expected = np.zeros(len(field.cliques.costs) * entries)
+        self.state = State(
+            field.unary, fixed, np.empty(tree.messages[-1]), expected, np.zeros(len(tree.variables))
+        )
         self.arguments = field.cliques, tree, self.state
         self.cost = field.constant + _fixed_cost(*self.arguments)
         """After `collect`: -ln Z, or the least energy."""
@@ -74,8 +77,8 @@ class Passes:
             ]
             if first in self.offered:
                 marginal[:] = self.offered[first].distribute()
-            elif parts == 1:
-                kernels.distribute(*self.arguments, first, last, marginals, parts)
+            elif parts == 1 or len(self.state.entries):  # threads would meet in those
+                kernels.distribute(*self.arguments, first, last, marginals, 1)
             else:
                 if (size := kernels.sums_size(tree, first, parts)) > len(sums):
                     del sums
@@ -111,5 +114,8 @@ def _fixed_cost(cliques: Cliques, tree: Tree, state: State) -> float:
         if tree.bucket_of[variable] == len(tree.variables):
             cost += state.unary[cliques.offsets[variable] + state.fixed[variable]]
     for clique in tree.operands[tree.operand_starts[-2] :]:
-        cost += cliques.weights[clique] * cliques.costs[entry_of(cliques, clique, state.fixed)]
+        entry = entry_of(cliques, clique, state.fixed)
+        cost += cliques.weights[clique] * cliques.costs[entry]
+        if len(state.entries):
+            state.entries[entry] += cliques.weights[clique]
     return cost

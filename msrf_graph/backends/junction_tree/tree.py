@@ -12,6 +12,8 @@ from msrf_graph.model.factor import offers
 from msrf_graph.model.field import MAX_TABLE_ENTRIES, Cliques, Field
 from msrf_graph.text import amount
 
+_PLANS_KEPT = 1 << 18  # times the size of the model
+
 
 class Tree(NamedTuple):
     """B buckets, children before parents. A variable with one allowed state is *fixed*, and has none."""
@@ -63,7 +65,12 @@ def _layout(field: Field) -> _Layout:
         for family in field.families(untabulated):
             if offers(family.factor, "reduce"):  # it takes whole axes, so its observed variables stay
                 free[family.variables] = True
-    return field.cached("junction tree", free.tobytes(), lambda: _lay_out(field, free))
+    plans, key = field.cached("plans", None, dict[bytes, _Layout]), free.tobytes()
+    if (layout := plans.get(key)) is None:
+        if len(plans) * len(field.cliques.variables) > _PLANS_KEPT:
+            plans.clear()
+        layout = plans[key] = _lay_out(field, free)
+    return layout
 
 
 def _lay_out(field: Field, free: np.ndarray) -> _Layout:

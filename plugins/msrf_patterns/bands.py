@@ -1,0 +1,243 @@
+"""Band moves: redraw three whole rows at once, which can grow, bend or shift a thin curve.
+
+Given the rest, a band of a one-level model is a chain whose state is two columns, 64 values. A forward
+pass and backward draws sample it exactly, and that draw is the *proposal*.
+
+Wherever the proposal and the current band agree on two columns in a row, they can be cut, and the pieces
+between two cuts exchanged, at no change in the pair's probability under the proposing model. So each piece
+is a Metropolis-Hastings move of its own, judged by the *residual*: the true cost less the proposing model's.
+That is 0 for one level, and every piece is taken.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from msrf_graph.kernels import exp, inline, kernel, loop, uniform
+from msrf_patterns.forward import forward_step
+
+# The proposing model's costs are cut to these ranges, so that four columns' weights stay above 1e-308.
+_WINDOW_RANGE, _PIXEL_RANGE = 24.0, 18.0
+_FORBIDDEN = 1e9  # in place of inf, which could not be subtracted again
+_EDGE = 64  # the context of a band that has no row beyond it
+
+
+class Tables(NamedTuple):
+    """For bands along rows. A *context* is the six pixels beside a band, above or below three columns."""
+
+    upper: np.ndarray  # (65, 512) by context and columns (a, b, c): the weight of the first three windows
+    lower: np.ndarray  # (65, 512) that of the other two
+    residuals: np.ndarray  # (levels, 512)
+
+
+def tables_of(costs: np.ndarray, proposal: np.ndarray, height: int) -> Tables:
+    """For an image of this many rows. Any temperature is already in the costs."""
+    lowest = proposal.min() if proposal.min() < np.inf else 0.0
+    proposal = np.minimum(proposal - lowest, _WINDOW_RANGE)
+    residuals = np.minimum(costs, _FORBIDDEN)
+    residuals[0] -= proposal + lowest
+    tables = Tables(_aligned((65, 512)), _aligned((65, 512)), residuals)
+    _fill(np.exp(-proposal), height, tables.upper, tables.lower)
+    return tables
+
+
+@kernel
+def _aligned(shape: tuple[int, int]) -> np.ndarray:
+    """An empty array that starts on a cache line."""
+    room = np.empty(shape[0] * shape[1] + 8)
+    skip = -np.int64(room.ctypes.data) % 64 // 8
+    return room[skip : skip + shape[0] * shape[1]].reshape(shape)
+
+
+@loop
+def _fill(weights: np.ndarray, height: int, upper: np.ndarray, lower: np.ndarray) -> None:
+    for columns in range(512):
+        band = 0  # as a pattern
+        for row in range(3):
+            for column in range(3):
+                band |= (columns >> 3 * (2 - column) + row & 1) << 3 * row + column
+        middle = weights[band] if height > 1 else 1.0
+        for context in range(64):
+            upper[context, columns] = (
+                weights[context | (band & 7) << 6] * weights[context >> 3 | (band & 63) << 3] * middle
+            )
+            lower[context, columns] = (
+                weights[band >> 3 | (context & 7) << 6] * weights[band >> 6 | context << 3]
+            )
+        upper[_EDGE, columns] = weights[(band & 63) << 3] * middle
+        lower[_EDGE, columns] = weights[band >> 3] if height > 2 else 1.0
+
+
+@kernel
+def encode(image: np.ndarray, levels: int) -> tuple[np.ndarray, np.ndarray]:
+    """The pattern codes of every level, end to end, and each level's (start, height, width)."""
+    layout, size = np.empty((levels, 3), np.int64), 0
+    height, width = image.shape
+    for level in range(levels):
+        layout[level, 0], layout[level, 1], layout[level, 2] = size, height, width
+        size, height, width = size + height * width, (height + 1) // 2, (width + 1) // 2
+    codes, padded = np.empty(size, np.uint16), np.zeros((len(image) + 2, image.shape[1] + 2), np.uint16)
+    for y in range(len(image)):
+        row, given = padded[y + 1, 1:], image[y]
+        for x in range(len(given)):
+            row[x] = given[x]
+    for level in range(levels):
+        start, height, width = layout[level, 0], layout[level, 1], layout[level, 2]
+        for y in range(height):
+            out = codes[start + y * width : start + (y + 1) * width]
+            out[:] = 0
+            for r in range(3):
+                a, b, c = padded[y + r], padded[y + r, 1:], padded[y + r, 2:]
+                for x in range(width):
+                    out[x] |= (a[x] | b[x] << 1 | c[x] << 2) << 3 * r
+        padded = np.zeros(((height + 1) // 2 + 2, (width + 1) // 2 + 2), np.uint16)
+        for y in range((height + 1) // 2):
+            row, fine = padded[y + 1, 1:], codes[start + 2 * y * width :]
+            for x in range((width + 1) // 2):
+                row[x] = fine[2 * x] & 0b110110000 != 0
+    return codes, layout
+
+
+@loop
+def _flip(codes: np.ndarray, layout: np.ndarray, residuals: np.ndarray, y: int, x: int) -> float:
+    """Flip a pixel, and the coarser ones whose OR it changes. Returns the change in the residual."""
+    change = 0.0
+    for level in range(len(layout)):
+        start, height, width, costs = layout[level, 0], layout[level, 1], layout[level, 2], residuals[level]
+        block = np.uint64(start + (y & ~1) * width + (x & ~1))
+        was = codes[block] & 0b110110000 != 0
+        for v in range(max(y - 1, 0), min(y + 2, height)):
+            for u in range(max(x - 1, 0), min(x + 2, width)):
+                at = np.uint64(start + v * width + u)
+                old = codes[at]
+                codes[at] = old ^ 1 << 3 * (y - v + 1) + x - u + 1
+                change += costs[codes[at]] - costs[old]
+        if was == (codes[block] & 0b110110000 != 0):
+            break
+        y, x = y >> 1, x >> 1
+    return change
+
+
+@inline
+def _own(column: int, first: float, second: float, third: float) -> float:
+    return (
+        (first if column & 1 else 1 - first)
+        * (second if column & 2 else 1 - second)
+        * (third if column & 4 else 1 - third)
+    )
+
+
+@loop
+def _propose(
+    tables: Tables,
+    above: np.ndarray,
+    below: np.ndarray,
+    chances: np.ndarray,
+    forward: np.ndarray,
+    scales: np.ndarray,
+    position: int,
+    columns: np.ndarray,
+) -> None:
+    """Draw `columns` (W,), given the contexts and each pixel's `chances` (3, W + 1) by its own cost."""
+    width, first, second, third, total = len(columns), chances[0], chances[1], chances[2], 1.0
+    forward[0] = 0.0
+    for column in range(8):
+        forward[0, column] = _own(column, first[0], second[0], third[0])
+    for x in range(width):  # forward[x + 1] is over the columns x and x + 1
+        scales[x], own = 1 / total, (first[x + 1], second[x + 1], third[x + 1])
+        total = forward_step(
+            forward[x], tables.upper[above[x]], tables.lower[below[x]], own, scales[x], forward[x + 1]
+        )
+    b, c, target = 0, 0, uniform(position + width) * total
+    for column in range(8):
+        b = column if target >= 0 and forward[width, 8 * column] > 0 else b
+        target -= forward[width, 8 * column]
+    for x in range(width - 1, -1, -1):
+        columns[x], upper, lower = b, tables.upper[above[x]], tables.lower[below[x]]
+        factor = scales[x] * _own(c, first[x + 1], second[x + 1], third[x + 1])
+        target, a = uniform(position + x) * forward[x + 1, np.uint64(8 * b + c)], 0
+        for column in range(8):
+            at = np.uint64(64 * column + 8 * b + c)
+            weight = forward[x, at >> np.uint64(3)] * upper[at] * lower[at] * factor
+            a, target = column if weight > 0 else a, target - weight
+            if target < 0:
+                break
+        b, c = a, b
+
+
+@loop
+def _exchange(
+    codes: np.ndarray,
+    layout: np.ndarray,
+    residuals: np.ndarray,
+    gaps: np.ndarray,
+    top: int,
+    changes: np.ndarray,
+    position: int,
+) -> None:
+    """Accept or refuse each piece of `changes` (W,), the pixels in which the proposal differs."""
+    width, first = len(changes), 0
+    while first < width:
+        if not changes[np.uint64(first)]:
+            first += 1
+            continue
+        last, rise = first + 1, 0.0
+        while last < width and (changes[last] or (last + 1 < width and changes[last + 1])):
+            last += 1
+        for _ in range(2):  # the second time undoes the first
+            for x in range(first, last):
+                for row in range(3):
+                    if changes[x] >> row & 1:
+                        rise += _flip(codes, layout, residuals, top + row, x)
+                        gap = gaps[top + row, x]
+                        beyond = gap - min(max(gap, -_PIXEL_RANGE), _PIXEL_RANGE)
+                        rise += beyond if codes[(top + row) * width + x] & 16 else -beyond
+            if uniform(position + first) < exp(-max(rise, 0.0)):
+                break
+        first = last
+
+
+@kernel
+def _chances(gaps: np.ndarray) -> np.ndarray:
+    """Each pixel's probability of being on by its own cost, with zeros beyond the last row and column."""
+    chances = np.zeros((max(len(gaps), 3), gaps.shape[1] + 1))
+    for y in range(len(gaps)):
+        row, own = chances[y], gaps[y]
+        for x in range(len(own)):
+            gap = own[x] if own[x] < _PIXEL_RANGE else _PIXEL_RANGE
+            odds = exp(gap if gap > -_PIXEL_RANGE else -_PIXEL_RANGE)
+            row[x] = 0.0 if own[x] == np.inf else 1.0 if own[x] == -np.inf else 1 / (1 + odds)
+    return chances
+
+
+@kernel
+def sweep(image: np.ndarray, tables: Tables, gaps: np.ndarray, position: int) -> np.ndarray:
+    """The image, transposed, after a move of each band of rows. `gaps` is each pixel's cost on less off."""
+    chances = _chances(gaps)
+    (height, width), (codes, layout) = image.shape, encode(image, len(tables.residuals))
+    forward, scales = _aligned((width + 1, np.int64(64))), np.empty(width)
+    above, below, columns = np.empty(width, np.uint8), np.empty(width, np.uint8), np.empty(width, np.uint8)
+    for start in range(-int(3 * uniform(position)), height, 3):
+        top = max(min(start, height - 3), 0)
+        over, own, under = (
+            codes[max(top - 1, 0) * width :],
+            codes[top * width :],
+            codes[min(top + 3, height - 1) * width :],
+        )
+        for x in range(width):
+            above[x] = over[x] & 63 if top else _EDGE
+            below[x] = under[x] >> 3 if top + 3 < height else _EDGE
+        _propose(tables, above, below, chances[top : top + 3], forward, scales, position + 1, columns)
+        for row in range(min(3, height)):
+            pixels = own[row * width :]
+            for x in range(width):
+                columns[x] ^= (pixels[x] >> 4 & 1) << row
+        _exchange(codes, layout, tables.residuals, gaps, top, columns, position + width + 2)
+        position += 2 * width + 2
+    result = np.zeros((width, height), np.uint8)
+    for y in range(height):
+        row = codes[y * width :]
+        for x in range(width):
+            if row[x] & 16:
+                result[x, y] = 1
+    return result

@@ -1,0 +1,59 @@
+"""The learned data model: a pixel that is on pays for the grey value around it, at each of several scales.
+
+Level l of the input's mean pyramid is its mean over 2^l + 1 pixels square, kept at full resolution.
+"""
+
+from typing import ClassVar
+
+import attrs
+import numpy as np
+from scipy import ndimage
+
+import msrf_graph as mg
+from msrf_imaging.files import Source, grey, read_image
+from msrf_patterns.factor import Patterns
+from msrf_patterns.observations import with_gaps
+
+SCALES, KNOTS = 4, 18
+# The 256 costs of a scale are learned at knots, with straight lines between them.
+SPREAD = np.maximum(1 - np.abs(np.linspace(0, KNOTS - 1, 256) - np.arange(KNOTS)[:, None]), 0)
+
+
+def mean_pyramid(source: Source) -> np.ndarray:
+    """Grey values (scales, H, W) from 0 to 255."""
+    image = grey(read_image(source)) * 255
+    means = [image, *(ndimage.uniform_filter(image, 2**level + 1) for level in range(1, SCALES))]
+    return np.round(means).astype(np.uint8)
+
+
+def data_gaps(costs: np.ndarray, greys: np.ndarray) -> np.ndarray:
+    """How much more each pixel costs on than off, by the `costs` (scales, 256)."""
+    return sum((own.take(level) for own, level in zip(costs, greys)), np.zeros(()))
+
+
+@attrs.frozen(eq=False)
+class Observed(mg.Factor):
+    """p(x | y) for one input. Those of all inputs share `patterns` and `knots`, and so are learned as one."""
+
+    thorough: ClassVar[bool] = True
+    learned: ClassVar[tuple[str, ...]] = ("patterns", "knots")
+
+    patterns: Patterns
+    knots: mg.Table
+    greys: np.ndarray
+
+    def _gaps(self) -> np.ndarray:
+        return data_gaps(self.knots.costs @ SPREAD, self.greys)
+
+    def cost(self, states: np.ndarray) -> np.ndarray:
+        return self.patterns.cost(states) + (states * self._gaps()).sum(axis=(-2, -1))
+
+    def move(
+        self, states: np.ndarray, costs: np.ndarray, temperature: float, rng: np.random.Generator
+    ) -> np.ndarray:
+        return self.patterns.move(states, costs + with_gaps(self._gaps()), temperature, rng)
+
+    def counts(self, states: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        on = np.tensordot(weights, states, 1)
+        seen = np.array([np.bincount(level[on != 0], on[on != 0], 256) for level in self.greys])
+        return np.append(self.patterns.counts(states, weights), seen @ SPREAD.T)

@@ -1,0 +1,159 @@
+"""Restore, complete and dream: each builds the model of an image, and asks a backend."""
+
+import itertools
+import warnings
+from collections.abc import Iterator
+from typing import TypeAlias
+
+import attrs
+import numpy as np
+
+import msrf_graph as mg
+from msrf_graph.files import PathLike
+from msrf_imaging.files import Source
+from msrf_patterns.data_model import data_gaps, mean_pyramid
+from msrf_patterns.learning import graph_of
+from msrf_patterns.model import PatternModel
+from msrf_patterns.observations import Noise, read_binary
+
+SWEEPS, DREAM_SWEEPS = 2000, 4000
+MAX_DREAMED = 4_000_000
+_CHAINS = 2
+_TILE, _MARGIN = 1024, 128  # multiples of the coarsest pixel, so that tiles share the image's pyramid
+
+Model: TypeAlias = PatternModel | PathLike | None
+
+
+@attrs.frozen(eq=False)
+class Estimate:
+    """An image that inference gave. numpy and matplotlib take it as an array."""
+
+    image: np.ndarray = attrs.field(repr=False)
+    """p(pixel on), or the best binary image that was found."""
+    backend: str
+    exact: bool
+    r_hat: float | None = None
+    """From Gibbs sampling: the largest split R-hat of any pixel. Above 1.05, more sweeps would change some."""
+
+    def __array__(self, dtype: np.dtype | None = None, copy: bool | None = None) -> np.ndarray:
+        return np.array(self.image, dtype, copy=copy)
+
+
+def model_of(model: Model, shipped: str) -> PatternModel:
+    if model is None:
+        return PatternModel.shipped(shipped)
+    return model if isinstance(model, PatternModel) else PatternModel.load(model)
+
+
+def restore(
+    image: Source,
+    noise: Noise | None = None,
+    *,
+    model: Model = None,
+    best: bool = False,
+    sweeps: int = SWEEPS,
+    backend: str | mg.Backend = "gibbs",
+    rng: int | np.random.Generator | None = 0,
+) -> Estimate:
+    """The posterior of the binary image behind a noisy one or, with `best`, the annealed best image.
+
+    Parameters
+    ----------
+    noise : `Flip` or `Gaussian`. Leave it out for a model that was learned from pairs
+    model : a `PatternModel` or its file. By default, the shipped model of contours
+    sweeps : of each of two chains, if `backend` is "gibbs". Time grows with them, and error falls
+    """
+    model = model_of(model, "posterior")
+    check_noise(model, noise)
+    gaps = noise.gaps(image) if noise else data_gaps(model.data, mean_pyramid(image))  # type: ignore[arg-type]
+    return _infer(model, gaps, best, sweeps, backend, rng)
+
+
+def check_noise(model: PatternModel, noise: Noise | None) -> None:
+    if noise is None and model.data is None:
+        raise mg.ModelError(
+            "give the noise, as flips or as Gaussian; this model has not learned it from pairs"
+        )
+    if noise is not None and model.data is not None:
+        raise mg.ModelError("this model learned its noise from pairs, so give no other")
+
+
+def complete(
+    image: Source,
+    unknown: Source,
+    *,
+    model: Model = None,
+    best: bool = False,
+    sweeps: int = SWEEPS,
+    backend: str | mg.Backend = "gibbs",
+    rng: int | np.random.Generator | None = 0,
+) -> Estimate:
+    """The stochastic completion field: p(pixel on), given the pixels outside the white of `unknown`."""
+    hidden = read_binary(unknown)
+    known = read_binary(image, ignoring=hidden)
+    gaps = np.where(hidden, np.float32(0), np.where(known, -np.float32(np.inf), np.float32(np.inf)))
+    return _infer(model_of(model, "prior"), gaps, best, sweeps, backend, rng)
+
+
+def dream(
+    shape: tuple[int, int] = (256, 256),
+    n: int = 1,
+    *,
+    model: Model = None,
+    sweeps: int = DREAM_SWEEPS,
+    rng: int | np.random.Generator | None = None,
+) -> np.ndarray:
+    """Approximate draws (n, H, W) from the prior, each the end of a chain of its own."""
+    if n * np.prod(shape, dtype=float) > MAX_DREAMED:
+        raise mg.TooLarge(f"{n} dreams of {shape} pass the limit of {MAX_DREAMED:,} pixels in all")
+    graph = graph_of(model_of(model, "prior").factor, shape)
+    backend = mg.Gibbs(1, sweeps, n, init={"x": np.zeros(shape, int)})
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", mg.ConvergenceWarning)  # one draw a chain cannot be judged
+        return mg.sample(graph, backend, n=n, rng=rng)["x"].astype(bool)
+
+
+def _tiles(shape: tuple[int, ...]) -> Iterator[tuple[tuple[slice, ...], ...]]:
+    """Each tile with its margin, its place in that, and its place in the image."""
+    sides = []
+    for size in shape:
+        step = size if size <= _TILE + 2 * _MARGIN else _TILE
+        starts = [(first, max(first - _MARGIN, 0)) for first in range(0, size, step)]
+        sides.append(
+            [
+                (slice(b, a + step + _MARGIN), slice(a - b, a - b + step), slice(a, a + step))
+                for a, b in starts
+            ]
+        )
+    return (tuple(zip(*pair)) for pair in itertools.product(*sides))
+
+
+def _infer(
+    model: PatternModel,
+    gaps: np.ndarray,
+    best: bool,
+    sweeps: int,
+    backend: str | mg.Backend,
+    rng: int | np.random.Generator | None,
+) -> Estimate:
+    """A large image goes in overlapping tiles, which bounds the memory."""
+    result, generator, answers = (
+        np.empty(gaps.shape, bool if best else np.float32),
+        np.random.default_rng(rng),
+        [],
+    )
+    for padded, inner, place in _tiles(gaps.shape):
+        own, solver = gaps[padded], backend
+        costs = np.stack([np.maximum(-own, 0), np.maximum(own, 0)], axis=-1)
+        if backend == "gibbs":
+            start = {"x": own < -4}
+            solver = mg.Gibbs(sweeps, sweeps // 10, _CHAINS, init=start, hot=1.0)
+        with warnings.catch_warnings():
+            if backend == "gibbs":  # among so many pixels, a few always fail R-hat; `r_hat` reports it
+                warnings.simplefilter("ignore", mg.ConvergenceWarning)
+            query = mg.most_probable if best else mg.marginals
+            answer = query(graph_of(model.factor, own.shape, costs), solver, rng=generator)
+        result[place] = (answer["x"] if best else answer["x"][..., 1])[inner]
+        answers.append((answer.backend, answer.exact, getattr(answer, "r_hat", None)))
+    names, exact, r_hats = zip(*answers)
+    return Estimate(result, names[0], exact == (True,), max(filter(None, r_hats), default=None))
