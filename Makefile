@@ -1,6 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 DATA ?= data
+CK_PYTHON ?= python3.12
 
 .PHONY: demo test lint bench models
 
@@ -16,13 +17,17 @@ lint: $(VENV)/.test
 	$(VENV)/bin/mypy
 	$(VENV)/bin/lint-imports
 
-bench: $(VENV)/.bench $(VENV)-pgmax/.ready
-	$(VENV)/bin/python benchmarks/engine.py --data "$(DATA)" --pgmax-python $(VENV)-pgmax/bin/python
+bench: $(VENV)/.bench $(VENV)-pgmax/.ready $(VENV)-ck/.ready
+	$(VENV)/bin/python benchmarks/engine.py --data "$(DATA)" --pgmax-python $(VENV)-pgmax/bin/python \
+	    --ck-python $(VENV)-ck/bin/python > bench.md; missed=$$?; \
+	$(VENV)/bin/python benchmarks/uai.py --data "$(DATA)" >> bench.md || missed=1; \
+	$(VENV)/bin/python benchmarks/wide.py >> bench.md || missed=1; \
+	cat bench.md; exit $$missed
 
 # The shipped contour models, from the BSDS500 training boundaries.
 models: $(VENV)/.base
 	$(VENV)/bin/msrf learn "$(DATA)/bsds/train" --flip 0.2 --gaussian 150 100 40 -o plugins/msrf_patterns/models/posterior.npz
-	$(VENV)/bin/msrf learn "$(DATA)/bsds/train" --wear 0.05 -o plugins/msrf_patterns/models/prior.npz
+	$(VENV)/bin/msrf learn "$(DATA)/bsds/train" --wear 0.05 --steps 1000 -o plugins/msrf_patterns/models/prior.npz
 
 $(VENV)/bin/pip:
 	$(PYTHON) -m venv $(VENV)
@@ -40,4 +45,10 @@ $(VENV)-pgmax/.ready:
 	$(PYTHON) -m venv $(VENV)-pgmax
 	$(VENV)-pgmax/bin/pip install --quiet jax==0.4.30 jaxlib==0.4.30 numba
 	$(VENV)-pgmax/bin/pip install --quiet --no-deps pgmax==0.6.1
+	touch $@
+
+# compiled-knowledge needs Python 3.12 or later.
+$(VENV)-ck/.ready:
+	$(CK_PYTHON) -m venv $(VENV)-ck
+	$(VENV)-ck/bin/pip install --quiet compiled-knowledge
 	touch $@

@@ -54,3 +54,27 @@ def _sparse(nodes: int, states: int, rng: np.random.Generator) -> Problem:
         colours.append(min(set(range(len(others) + 1)) - {colours[other] for other in others}))
     tables = rng.normal(0, 0.5, (len(pairs), states, states))
     return Problem(rng.normal(size=(nodes, states)), [(pairs, tables)], np.array(colours))
+
+
+def structured(kind: str, size: int, seed: int) -> Problem:
+    """For exact inference: an Ising grid, a chain of 10 states, or 65 points with `size` states."""
+    if kind == "ising":
+        return make(kind, size, seed)
+    rng = np.random.default_rng(seed)
+    if kind == "chain":
+        scopes, states = np.column_stack([np.arange(size - 1), np.arange(1, size)]), 10
+    else:
+        steps = [2**level for level in range(6)]
+        scopes, states = np.array([(s, s + d, s + 2 * d) for d in steps for s in range(0, 64, 2 * d)]), size
+    tables = rng.standard_normal((len(scopes), *[states] * scopes.shape[1]))
+    return Problem(rng.normal(size=(scopes.max() + 1, states)), [(scopes, tables)], np.empty(0))
+
+
+def matchings(size: int, seed: int) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Five times: 12 complex points, and `size` others whose first 12 are those, shifted and jittered."""
+    rng = np.random.default_rng(seed)
+    cases = [rng.random((size, 2)) @ [1, 1j] for _ in range(5)]
+    return [(points[:12] + 3 + rng.normal(0, 0.004, (12, 2)) @ [1, 1j], points) for points in cases]
+
+
+MATCHING_SPREAD = 0.002  # the affinity of two steps is exp(-|their difference|^2 / this)

@@ -41,6 +41,6 @@ def measure(build: Callable[..., list[Solve]], flatten: Callable[[Any], np.ndarr
             results.append(_repeat(solve, flatten))
     if not results:
         return  # with no file, which says that it ran out of memory
-    warm, first, marginals = min(results, key=lambda result: result[0])
+    warm, first, answer = min(results, key=lambda result: result[0])
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
-    np.savez(sys.argv[2], build=built, first=first, warm=warm, peak=peak, marginals=marginals)
+    np.savez(sys.argv[2], build=built, first=first, warm=warm, peak=peak, answer=answer)

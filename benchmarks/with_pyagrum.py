@@ -1,4 +1,4 @@
-"""pyAgrum: all marginals of a Bayesian network, by each of its two exact engines."""
+"""pyAgrum: all marginals of a Bayesian network, by each of its two exact engines, or of a grid."""
 
 import gzip
 import re
@@ -9,11 +9,30 @@ from typing import Any
 
 import numpy as np
 import pyagrum as gum
+from problems import structured
 from timing import Solve, measure
 
 
-def build(method: str, path: str) -> list[Solve]:
+def grid(size: int, seed: int) -> list[Solve]:
+    unary, ((scopes, table),), *_ = structured("ising", size, seed)
+    field = gum.MarkovRandomField()
+    for pixel, costs in enumerate(unary):
+        field.add(f"x{pixel}", 2)
+        field.addFactor([f"x{pixel}"]).fillWith(np.exp(-costs).tolist())
+    for scope in scopes:
+        field.addFactor([f"x{pixel}" for pixel in scope]).fillWith(np.exp(-table).ravel().tolist())
+
+    def solve() -> list[Any]:
+        (engine := gum.ShaferShenoyMRFInference(field)).makeInference()
+        return [engine.posterior(pixel) for pixel in range(len(unary))]
+
+    return [solve]
+
+
+def build(method: str, path: str = "", kind: str = "", **job: int) -> list[Solve]:
     gum.setNumberOfThreads(2)
+    if not path:
+        return grid(**job)
     text = gzip.decompress(Path(path).read_bytes()).decode()
     # Its parser refuses state names such as ">=7.5" and "5-12" (in "child"), so they are spelled in hex.
     declared = {state for states in re.findall(r"\] \{ (.*) \};", text) for state in states.split(", ")}

@@ -12,6 +12,7 @@ from msrf_graph.backends.junction_tree import JunctionTree
 from msrf_graph.backends.loopy_bp import LoopyBP
 from msrf_graph.backends.pgmpy_oracle import Pgmpy
 from msrf_graph.backends.relaxation import Relaxation
+from msrf_graph.backends.trws import TRWS
 from msrf_graph.comparison import Comparison, compare
 from msrf_graph.demo import Demo, Showcase
 from msrf_graph.drawing import draw
@@ -42,6 +43,7 @@ from msrf_graph.queries import energy, joint, log_partition, marginals, most_pro
 __version__ = "0.1.0"
 
 __all__ = [
+    "TRWS",
     "Assignment",
     "Auto",
     "Backend",

@@ -66,6 +66,10 @@ class Answer(Tabular, Provenance, Mapping[Any, Any]):
         return str(self[node.name])
 
 
+def _state(node: Node, states: np.ndarray) -> Any:
+    return node.per_variable(states) if node.shape else node.label(states[node.first])
+
+
 class Marginals(Answer):
     """Node -> probabilities, with the states on the last axis."""
 
@@ -75,6 +79,16 @@ class Marginals(Answer):
         """ln Z, or None if the backend does not know it."""
         self.r_hat = solution.r_hat
         """From Gibbs sampling: the largest split R-hat."""
+        self._ends = solution.ends
+
+    @property
+    def ends(self) -> list[dict[Hashable, Any]]:
+        """From Gibbs sampling: each chain's last state. As `init`, it carries the run on."""
+        return (
+            [{name: _state(node, states) for name, node in self._nodes.items()} for states in self._ends]
+            if self._ends is not None
+            else []
+        )
 
     def __getitem__(self, name: Hashable) -> np.ndarray:
         return self._nodes[name].per_state(self._values)
@@ -99,8 +113,7 @@ class Assignment(Answer):
         """No assignment has less energy. None if the backend knows no bound."""
 
     def __getitem__(self, name: Hashable) -> Any:
-        node = self._nodes[name]
-        return node.per_variable(self._values) if node.shape else node.label(self._values[node.first])
+        return _state(self._nodes[name], self._values)
 
     def _table(self) -> tuple[str, Rows]:
         return f"Most probable ({self.status}), energy = {self.energy:.6g}", self._rows("state")

@@ -29,7 +29,7 @@ from msrf_graph.answers import Answer, Assignment, Joint, LogPartition, Marginal
 from msrf_graph.backends.base import Backend, Iterative, Solution, installed, resolve
 from msrf_graph.errors import ConvergenceWarning, Error, ImpossibleEvidence, ModelError, TooLarge, Unsupported
 from msrf_graph.model.compiler import Model, compile
-from msrf_graph.model.evidence import ByNode, condition, states_of
+from msrf_graph.model.evidence import ByNode, condition, observe, states_of
 from msrf_graph.model.field import Field
 from msrf_graph.text import amount
 
@@ -40,6 +40,7 @@ Result = TypeVar("Result")
 MAX_DRAWN = 1 << 31
 """The most states, draws times variables, that `sample` returns."""
 MAX_JOINT_QUERIES = 1 << 16
+_MOST_AT_ONCE = 1 << 27  # rows times states
 
 
 def marginals(
@@ -226,13 +227,13 @@ def _ask(
     if len(counts) > 1:
         raise ModelError(f"evidence and costs have different numbers of rows: {sorted(counts)}")
     generator, answers = np.random.default_rng(rng), []
-    for row in range(max(counts, default=1)):
+    count = max(counts, default=1)
+    rows = list(zip(evidence_rows or [evidence] * count, cost_rows or [costs] * count))
+    if count > 1 and not arguments and (together := _together(solver[1], query, wrap, field, rows)):
+        return together
+    for row, (own_evidence, own_costs) in enumerate(rows):
         try:
-            given = condition(
-                field,
-                evidence_rows[row] if evidence_rows else evidence,
-                cost_rows[row] if cost_rows else costs,
-            )
+            given = condition(field, own_evidence, own_costs)
             solution = _solve(*solver, query, given, *arguments, generator)
             answers.append(answer := wrap(given, solution))
             if isinstance(answer, Assignment) and not answer.energy < np.inf:
@@ -245,6 +246,27 @@ def _ask(
             raise
         _warn(solution, stacklevel=4)
     return answers if counts else answers[0]
+
+
+def _together(
+    solver: Backend,
+    query: str,
+    wrap: Callable[[Field, Solution], Result],
+    field: Field,
+    rows: list[tuple[Any, Any]],
+) -> list[Result] | None:
+    """The answers, if the backend takes all rows at once. An error is left to be named row by row."""
+    if type(solver).rows is Backend.rows or len(rows) * len(field.unary) > _MOST_AT_ONCE:
+        return None
+    unaries = np.tile(field.unary, (len(rows), 1))
+    try:
+        for unary, row in zip(unaries, rows):
+            observe(field, unary, *row)
+        solutions = solver.rows(field, unaries, query)
+    except Error:
+        return None
+    fields = map(field.with_unary, unaries) if query == "most_probable" else [field] * len(rows)
+    return None if solutions is None else list(map(wrap, fields, solutions))
 
 
 def _solver(backend: str | Backend, query: str) -> tuple[str, Backend]:

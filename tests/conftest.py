@@ -5,6 +5,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import msrf_graph as mg
+from msrf_graph.cli import main
 
 matplotlib.use("Agg")
 settings.register_profile(
@@ -23,3 +24,16 @@ def unconverged_is_fine():
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", mg.ConvergenceWarning)
         yield
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch, capsys):
+    """Runs `msrf` in an empty folder. Gives the exit status, stdout and stderr."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*words):
+        code = main(words[0].split() if len(words) == 1 else list(map(str, words)))
+        out, err = capsys.readouterr()
+        return code, out, "".join(line for line in err.splitlines(True) if "compiling kernels" not in line)
+
+    return run

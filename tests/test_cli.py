@@ -96,7 +96,7 @@ def test_demo(msrf, tmp_path):
     assert "Found 1 in the photograph" in out
     assert len(rows) == 3 * 2 * 6
     assert all("exact" in row or "approximate" in row for row in rows)
-    for name in ("append", "curve", "grouping", "patterns"):
+    for name in ("append", "curve", "grouping", "patterns", "restoration", "shapes"):
         assert plt.imread(tmp_path / "pictures" / f"{name}.png").std() > 0.05
 
 

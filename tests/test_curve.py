@@ -4,11 +4,11 @@ import tracemalloc
 import networkx as nx
 import numpy as np
 import pytest
-from helpers import largest_difference, potts
+from helpers import image, largest_difference, potts
 
 import msrf_graph as mg
 from msrf_curve import MultiscaleCurve, Triangle
-from msrf_graph.testing import check_backend
+from msrf_graph.testing import check_backend, check_factor
 
 rng = np.random.default_rng(0)
 
@@ -101,3 +101,36 @@ def test_bad_curves(template, candidates, cause):
     with pytest.raises(mg.ModelError, match=cause):
         mg.add_factor(graph, MultiscaleCurve(template, candidates), range(3))
         mg.compile(graph)
+
+
+@pytest.mark.parametrize("closed", [False, True])
+@pytest.mark.parametrize(("n", "count", "slack"), [(3, 4, 0.0), (4, 9, 0.3), (5, 8, 0.1), (7, 5, 0.2)])
+def test_offers_of_an_ordered_curve(n, count, slack, closed):
+    template, candidates = rng.normal(size=(n, 2)), rng.normal(size=(count, 2))
+    curve = MultiscaleCurve(template, candidates, closed, stiffness=5, slack=slack, stretch=1)
+    check_factor(curve, [count] * n)
+    draws = np.array(
+        list(mg.sample(model(template, candidates, closed=closed, slack=slack), n=50, rng=0).values())
+    )
+    steps = (np.roll(draws, -1, axis=0) - draws) % count
+    assert (steps.sum(axis=0) == count).all() if closed else (np.diff(draws, axis=0) >= 0).all()
+
+
+@pytest.mark.parametrize("closed", [False, True])
+@pytest.mark.parametrize("slack", [None, 0.2])
+@pytest.mark.parametrize(("curves", "n"), [(1, 3), (2, 13), (20, 11)])
+def test_a_batch_agrees_with_the_junction_tree_on_each_curve(curves, n, slack, closed):
+    templates, candidates = rng.normal(size=(curves, n, 2)), rng.normal(size=(curves, 15, 2))
+    graph = image((curves, n), MultiscaleCurve(templates, candidates, closed, slack=slack), states=15)
+    energies = []
+    for template, own, costs in zip(templates, candidates, graph.nodes["x"]["cost"]):
+        single = model(template, own, closed=closed, slack=slack)
+        single.add_edge(0, 1, factor=mg.Potts(0.0))  # a second factor, so that nothing is left to `minimise`
+        energies.append(mg.most_probable(single, costs=dict(enumerate(costs))).energy)
+    assert mg.most_probable(graph).energy == pytest.approx(sum(energies))
+
+
+def test_evidence_out_of_order_is_impossible():
+    graph = model(rng.normal(size=(4, 2)), rng.normal(size=(8, 2)), slack=0.2)
+    with pytest.raises(mg.ImpossibleEvidence):
+        mg.most_probable(graph, evidence={1: 5, 2: 2})

@@ -3,7 +3,8 @@ import pytest
 from helpers import image, largest_difference
 
 import msrf_graph as mg
-from msrf_patterns import Patterns
+from msrf_graph.testing import check_factor
+from msrf_patterns import Patterns, pattern_counts
 
 rng = np.random.default_rng(0)
 
@@ -61,3 +62,34 @@ def test_bad_patterns():
         Patterns(np.zeros(512))
     with pytest.raises(mg.ModelError, match=r"Patterns on \['x'\].*2 states"):
         mg.compile(image((3, 3), Patterns(np.zeros((1, 512))), states=3))
+
+
+@pytest.mark.parametrize(
+    ("levels", "shape", "spread"),
+    [(1, (3, 4), 0.5), (1, (7, 2), 1), (3, (4, 4), 0.5), (2, (1, 6), 1), (3, (2, 7), 1), (2, (6, 2), 20)],
+)
+def test_band_moves_keep_the_distribution(levels, shape, spread):
+    check_factor(Patterns(rng.normal(0, spread, (levels, 512))), 2, shape=shape)
+
+
+def test_band_moves_with_a_poor_proposal_and_forbidden_patterns():
+    costs = rng.normal(0, 0.3, (2, 512))
+    costs[0, 16] = costs[1, 48] = np.inf
+    graph = image((5, 3), Patterns(costs, proposal=rng.normal(0, 0.3, 512)))
+    known = {"x": np.ma.array(np.ones((5, 3), int), mask=np.arange(15).reshape(5, 3) != 4)}
+    found = mg.marginals(graph, mg.Gibbs(4000), evidence=known, rng=0)
+    assert largest_difference(found, mg.marginals(graph, "enumerate", evidence=known)) < 0.03
+
+
+def test_one_band_of_one_level_is_an_exact_draw():
+    """However sticky the model, one move forgets where it started."""
+    factor, costs = Patterns(rng.normal(0, 2, (1, 512))), np.zeros((3, 3, 2))
+    moved = [factor.move(np.zeros((3, 3), int), costs, 1.0, rng) for _ in range(3000)]
+    exact = mg.marginals(image((3, 3), factor, noise=0))["x"][..., 1]
+    assert np.abs(np.mean(moved, axis=0) - exact).max() < 0.04
+
+
+def test_counts_by_the_definition():
+    x, costs = rng.random((9, 13)) < 0.2, rng.normal(size=(5, 512))
+    assert (pattern_counts(x, 5) * costs).sum() == pytest.approx(literal_energy(x, costs))
+    assert len(Patterns(costs).parameters()) == 5 * 102

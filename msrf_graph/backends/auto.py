@@ -11,6 +11,7 @@ from msrf_graph.backends.junction_tree import MAX_MEMORY, JunctionTree
 from msrf_graph.backends.junction_tree.offered import offered_minimum
 from msrf_graph.backends.junction_tree.tree import estimate
 from msrf_graph.backends.loopy_bp import LoopyBP
+from msrf_graph.backends.trws import TRWS, is_pairwise
 from msrf_graph.errors import NoSolutionFound, TooLarge
 from msrf_graph.model.field import Field
 
@@ -21,6 +22,12 @@ _APPROXIMATIONS: dict[str, tuple[Backend, ...]] = {
     "sample": (Gibbs(),),
     "log_partition": (LoopyBP(),),
 }
+_SMALL = 2e6  # table entries, up to which others get a try where TRW-S leaves a gap
+
+
+def _size(field: Field) -> float:
+    uses = np.bincount(field.cliques.kinds, minlength=len(field.kinds))
+    return float(uses @ [float(kind.size) for kind in field.kinds])
 
 
 @attrs.frozen
@@ -39,9 +46,11 @@ class Auto(Backend):
 
     def candidates(self, field: Field, query: str) -> tuple[Backend, ...]:
         """The backends that it would try for a query, in order."""
-        cost = estimate(field)
+        cost = estimate(field, self.max_memory)
         if cost.complete and cost.memory <= self.max_memory and cost.work <= self.max_work:
             return (JunctionTree(self.max_memory),)
+        if query == "most_probable" and is_pairwise(field):
+            return TRWS(), *_APPROXIMATIONS[query] * (_size(field) < _SMALL)
         return _APPROXIMATIONS[query]
 
     def _solve(self, field: Field, query: str, *arguments: object) -> Solution:
@@ -57,13 +66,20 @@ class Auto(Backend):
                 continue
             if solutions[-1].exact or (solutions[-1].converged and query != "most_probable"):
                 return solutions[-1]
+            bound = solutions[0].lower_bound
+            if bound is not None and field.energy(solutions[-1].values) <= bound + 1e-9 * abs(bound):
+                break
         if not solutions:
             raise failures[0]
         if query == "most_probable":
-            return min(
+            best = min(
                 solutions, key=lambda solution: (field.energy(solution.values), not solution.converged)
             )
+            return attrs.evolve(best, lower_bound=solutions[0].lower_bound)
         return solutions[0]
+
+    def rows(self, field: Field, unaries: np.ndarray, query: str) -> list[Solution] | None:
+        return JunctionTree(self.max_memory).rows(field, unaries, query) if self.max_work >= 1e7 else None
 
     def marginals(self, field: Field, rng: np.random.Generator) -> Solution:
         return self._solve(field, "marginals", rng)

@@ -29,6 +29,7 @@ class Solution:
     log_z: float | None = None
     lower_bound: float | None = None
     r_hat: float | None = None
+    ends: np.ndarray | None = None  # (chains, V) where a sampler's chains stopped
     trace: Sequence[float] = ()
     advice: str = ""  # for the warning, if it did not converge
     backend: str = ""  # set by a backend that hands the work to another
@@ -55,6 +56,10 @@ class Backend:
 
     def log_partition(self, field: Field, rng: np.random.Generator) -> Solution:
         raise NotImplementedError
+
+    def rows(self, field: Field, unaries: np.ndarray, query: str) -> list[Solution] | None:
+        """Optional: the solutions for many rows (R, states) of unary costs at once. None: ask row by row."""
+        return None
 
     @classmethod
     def answers(cls, query: str) -> bool:

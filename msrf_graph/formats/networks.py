@@ -1,4 +1,4 @@
-"""BIF, XMLBIF and NET files, through pgmpy.
+"""BIF, XMLBIF and NET files. All but the reading of BIF goes through pgmpy.
 
 pgmpy's readers skip what they cannot parse, and its writers alter names that they dislike. So what is
 read is checked to be a whole network, and what is written is first read back.
@@ -14,11 +14,11 @@ import networkx as nx
 import numpy as np
 
 from msrf_graph.errors import FormatError
+from msrf_graph.formats import bif
 from msrf_graph.formats.conversion import bayesian_network, from_pgmpy
 from msrf_graph.model.field import Field
 
 FORMATS = {".bif": "BIF", ".xmlbif": "XMLBIF", ".xml": "XMLBIF", ".net": "NET"}
-_TOLERANCE = 0.01  # pgmpy's own, for probabilities that people have rounded
 
 
 @contextmanager
@@ -63,12 +63,12 @@ def _load(text: str, name: str) -> Any:
 
 
 def parse(text: str, suffix: str) -> nx.Graph:
-    return from_pgmpy(_load(text, FORMATS[suffix]))
+    return bif.parse(text) if suffix == ".bif" else from_pgmpy(_load(text, FORMATS[suffix]))
 
 
 def render(field: Field, suffix: str) -> str:
     name = FORMATS[suffix]
-    network = bayesian_network(field, _TOLERANCE, as_text=True)
+    network = bayesian_network(field, bif.TOLERANCE, as_text=True)
     if network is None:
         raise FormatError(
             f"{name} holds Bayesian networks, in which each node is last in the scope of one table that "

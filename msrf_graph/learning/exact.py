@@ -56,6 +56,7 @@ class _Model:
         self.problem, self.index = problem, index
         start, self.uses = problem.tying.start, problem.uses[index]
         self.field = compile(problem.graphs[index]).tabulated()
+        estimate(self.field)  # starts the plans that every later field shares
         # What a factor expands into is its own affair. So raise each parameter, and see which entries move.
         self.moved = {}
         for slot in np.unique(

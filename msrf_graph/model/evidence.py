@@ -25,12 +25,7 @@ class Likelihood:
 def condition(field: Field, evidence: ByNode | None = None, costs: ByNode | None = None) -> Field:
     """The field with evidence and extra costs added to its unary costs."""
     if evidence or costs:
-        unary = field.unary.copy()
-        if costs:
-            add_costs(field.nodes, unary, [(field.node(name), cost) for name, cost in costs.items()])
-        for name, value in (evidence or {}).items():
-            node = field.node(name)
-            _observe(node, node.per_state(unary), value)
+        observe(field, unary := field.unary.copy(), evidence, costs)
         field = field.with_unary(unary)
     if field.constant == np.inf:
         raise ImpossibleEvidence
@@ -40,6 +35,15 @@ def condition(field: Field, evidence: ByNode | None = None, costs: ByNode | None
             f"the evidence is impossible: with the node's costs, it forbids every state of {name!r} (proved)"
         )
     return field
+
+
+def observe(field: Field, unary: np.ndarray, evidence: ByNode | None, costs: ByNode | None) -> None:
+    """Add evidence and extra costs to `unary`."""
+    if costs:
+        add_costs(field.nodes, unary, [(field.node(name), cost) for name, cost in costs.items()])
+    for name, value in (evidence or {}).items():
+        node = field.node(name)
+        _observe(node, node.per_state(unary), value)
 
 
 def _node_of(field: Field, variable: int) -> Hashable:

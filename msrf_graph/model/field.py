@@ -145,9 +145,10 @@ class Field:
         return np.where(states < counts[..., None], costs, np.inf)
 
     def node(self, name: Hashable) -> Node:
-        if not isinstance(name, Hashable) or name not in self.nodes:
-            raise ModelError(f"the model has no node {name!r}")
-        return self.nodes[name]
+        try:
+            return self.nodes[name]
+        except (KeyError, TypeError):
+            raise ModelError(f"the model has no node {name!r}") from None
 
     def scope(self, clique: int) -> np.ndarray:
         return self.cliques.variables[self.cliques.starts[clique] : self.cliques.starts[clique + 1]]
@@ -177,7 +178,8 @@ class Field:
 
     def planned_as(self, other: "Field") -> "Field":
         """The same model, sharing the elimination plans of one that differs only in its finite costs."""
-        self._cache["plans"] = None, other.cached("plans", None, dict)
+        if "plans" in other._cache:
+            self._cache["plans"] = other._cache["plans"]
         return self
 
     def alone(self, method: str) -> list[Whole]:
@@ -198,7 +200,7 @@ class Field:
 
     def untabulated(self) -> list[int]:
         """The kinds with no table: those that reduce themselves, and very large ones."""
-        return np.flatnonzero(self.cliques.tables < 0).tolist()
+        return self.cached("untabulated", None, lambda: (self.cliques.tables < 0).nonzero()[0].tolist())
 
     def tabulated(self, kinds: Iterable[int] | None = None) -> "Field":
         """The same model with tables for these kinds (default: all). Raises `TooLarge` if they are."""
@@ -225,6 +227,12 @@ class Field:
     def allowed(self) -> np.ndarray:
         """For each variable, the number of states that its unary costs allow."""
         return np.add.reduceat(self.unary < np.inf, self.offsets[:-1], dtype=np.int32)
+
+    def normalised(self, weights: np.ndarray) -> np.ndarray:
+        """Flat weights (..., states), scaled to sum to 1 for each variable."""
+        return weights / np.add.reduceat(weights, self.offsets[:-1], axis=-1).repeat(
+            self.cardinalities, axis=-1
+        )
 
     def derive(self, states: np.ndarray) -> np.ndarray:
         """Fill in the derived variables of states (..., V), in place."""

@@ -45,6 +45,8 @@ class Node(NamedTuple):
     def state(self, label: Any) -> int:
         """The index of a label. A label that happens to be an integer is never taken for an index."""
         labels = range(self.states) if self.labels is None else self.labels
+        if type(label) in (int, str) and label in labels:
+            return labels.index(label)
         if isinstance(label, np.generic) or (isinstance(label, np.ndarray) and not label.ndim):
             label = label.item()
         if isinstance(label, Hashable) and label in labels:
@@ -58,7 +60,8 @@ class Node(NamedTuple):
         array = np.asarray(value)
         if array.shape != self.shape:
             raise ModelError(f"node {self.name!r} has shape {self.shape}, but its states have {array.shape}")
-        if array.dtype.kind not in "biuf" or not np.isin(array, np.arange(self.states)).all():
+        whole = array.dtype.kind in "biu" or (array.dtype.kind == "f" and (array == array.round()).all())
+        if not (whole and array.min() >= 0 and array.max() < self.states):
             raise ModelError(
                 f"the states of node {self.name!r} are whole numbers from 0 to {self.states - 1}; "
                 "in evidence, mask the variables that are not observed (numpy.ma)"

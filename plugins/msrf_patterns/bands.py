@@ -14,12 +14,14 @@ from typing import NamedTuple
 import numpy as np
 
 from msrf_graph.kernels import exp, inline, kernel, loop, uniform
-from msrf_patterns.forward import forward_step
+from msrf_graph.simd import aligned, load, splat, store, summed
 
 # The proposing model's costs are cut to these ranges, so that four columns' weights stay above 1e-308.
 _WINDOW_RANGE, _PIXEL_RANGE = 24.0, 18.0
 _FORBIDDEN = 1e9  # in place of inf, which could not be subtracted again
 _EDGE = 64  # the context of a band that has no row beyond it
+_OFF = 1.0 - (np.arange(8) >> np.arange(3)[:, None] & 1).ravel()  # (3, 8): which pixels of a column are off
+_SIGN = 1 - 2 * _OFF
 
 
 class Tables(NamedTuple):
@@ -36,17 +38,9 @@ def tables_of(costs: np.ndarray, proposal: np.ndarray, height: int) -> Tables:
     proposal = np.minimum(proposal - lowest, _WINDOW_RANGE)
     residuals = np.minimum(costs, _FORBIDDEN)
     residuals[0] -= proposal + lowest
-    tables = Tables(_aligned((65, 512)), _aligned((65, 512)), residuals)
+    tables = Tables(*aligned(2 * 65 * 512).reshape(2, 65, 512), residuals)
     _fill(np.exp(-proposal), height, tables.upper, tables.lower)
     return tables
-
-
-@kernel
-def _aligned(shape: tuple[int, int]) -> np.ndarray:
-    """An empty array that starts on a cache line."""
-    room = np.empty(shape[0] * shape[1] + 8)
-    skip = -np.int64(room.ctypes.data) % 64 // 8
-    return room[skip : skip + shape[0] * shape[1]].reshape(shape)
 
 
 @loop
@@ -127,6 +121,24 @@ def _own(column: int, first: float, second: float, third: float) -> float:
     )
 
 
+@inline
+def _forward(
+    before: np.ndarray, upper: np.ndarray, lower: np.ndarray, chances: tuple, scale: float, after: np.ndarray
+) -> float:
+    """after[b, c] = scale * own[c] * sum over a of before[a, b] * (upper * lower)[a, b, c]. Gives its sum."""
+    own, sums = splat(after, scale), splat(after, 0.0)
+    for row in range(3):
+        own = own * (load(_OFF, 8 * row) + load(_SIGN, 8 * row) * splat(after, chances[row]))
+    for b in range(8):
+        weights = splat(after, 0.0)
+        for a in range(8):
+            at = 64 * a + 8 * b
+            weights = weights + load(upper, at) * load(lower, at) * splat(after, before[8 * a + b])
+        store(after, 8 * b, weights * own)
+        sums = sums + weights * own
+    return summed(sums)
+
+
 @loop
 def _propose(
     tables: Tables,
@@ -145,7 +157,7 @@ def _propose(
         forward[0, column] = _own(column, first[0], second[0], third[0])
     for x in range(width):  # forward[x + 1] is over the columns x and x + 1
         scales[x], own = 1 / total, (first[x + 1], second[x + 1], third[x + 1])
-        total = forward_step(
+        total = _forward(
             forward[x], tables.upper[above[x]], tables.lower[below[x]], own, scales[x], forward[x + 1]
         )
     b, c, target = 0, 0, uniform(position + width) * total
@@ -215,7 +227,10 @@ def sweep(image: np.ndarray, tables: Tables, gaps: np.ndarray, position: int) ->
     """The image, transposed, after a move of each band of rows. `gaps` is each pixel's cost on less off."""
     chances = _chances(gaps)
     (height, width), (codes, layout) = image.shape, encode(image, len(tables.residuals))
-    forward, scales = _aligned((width + 1, np.int64(64))), np.empty(width)
+    room, scales = np.empty(64 * width + 72), np.empty(width)
+    forward = room[-np.int64(room.ctypes.data) % 64 // 8 :][: 64 * width + 64].reshape(
+        width + 1, 64
+    )  # aligned
     above, below, columns = np.empty(width, np.uint8), np.empty(width, np.uint8), np.empty(width, np.uint8)
     for start in range(-int(3 * uniform(position)), height, 3):
         top = max(min(start, height - 3), 0)

@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import Any, ClassVar, Self
 
 import attrs
+import networkx as nx
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -109,6 +110,14 @@ def pattern_counts(image: ArrayLike, levels: int) -> np.ndarray:
     """How often each pattern occurs at each level of a binary image: (levels, 512)."""
     codes, layout = bands.encode(np.ascontiguousarray(image, bool).view(np.uint8), levels)
     return np.array([np.bincount(level, minlength=512) for level in np.split(codes, layout[1:, 0])])
+
+
+def graph_of(factor: mg.Factor, shape: tuple[int, ...], costs: np.ndarray | None = None) -> nx.Graph:
+    """The model of one image, whose node is "x"."""
+    graph = nx.Graph()
+    graph.add_node("x", states=2, shape=shape, cost=costs)
+    mg.add_factor(graph, factor, ["x"])
+    return graph
 
 
 def _any(states: np.ndarray) -> np.ndarray:

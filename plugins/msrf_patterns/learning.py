@@ -14,7 +14,7 @@ import msrf_graph as mg
 from msrf_graph import files
 from msrf_imaging.files import Source
 from msrf_patterns.data_model import KNOTS, SCALES, SPREAD, Observed, mean_pyramid
-from msrf_patterns.factor import Patterns, pattern_counts
+from msrf_patterns.factor import Patterns, graph_of, pattern_counts
 from msrf_patterns.model import MAX_LEVELS, PatternModel
 from msrf_patterns.observations import Noise, read_binary, with_gaps
 from msrf_patterns.pyramid import CLASSES
@@ -201,11 +201,3 @@ class Training:
         if checkpoint:
             own = {"fingerprint": self.fingerprint, "stage": self.stage}
             files.write_arrays(checkpoint, *_CHECKPOINT, {**self.model.arrays(), **learner.state(), **own})
-
-
-def graph_of(factor: mg.Factor, shape: tuple[int, ...], costs: np.ndarray | None = None) -> nx.Graph:
-    """The model of one image, whose node is "x"."""
-    graph = nx.Graph()
-    graph.add_node("x", states=2, shape=shape, cost=costs)
-    mg.add_factor(graph, factor, ["x"])
-    return graph

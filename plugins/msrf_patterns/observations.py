@@ -11,7 +11,7 @@ from msrf_imaging.files import Source, grey, named, read_image
 
 
 def read_binary(source: Source, ignoring: np.ndarray | None = None) -> np.ndarray:
-    """A boolean image, in which white is on. JPEG's artefacts are rounded away, but a grey image is refused."""
+    """A boolean image, in which white is on. JPEG artefacts are rounded away; a grey image is refused."""
     image = grey(read_image(source))
     if ignoring is not None:  # whatever was painted there
         if ignoring.shape != image.shape:

@@ -15,7 +15,7 @@ _SHOWN = 14
 
 
 def draw_patterns(data: Iterable[np.ndarray], draws: Iterable[np.ndarray], levels: int = 4) -> "Figure":
-    """The frequencies of each level's commonest patterns, up to symmetry: in the data, and in a model's draws."""
+    """How often each level's commonest patterns occur, up to symmetry, in data and in a model's draws."""
     from matplotlib.figure import Figure
 
     counts = [np.sum([pattern_counts(image, levels) for image in images], axis=0) for images in (data, draws)]

@@ -1,7 +1,6 @@
 """Restore, complete and dream: each builds the model of an image, and asks a backend."""
 
 import itertools
-import warnings
 from collections.abc import Iterator
 from typing import TypeAlias
 
@@ -11,14 +10,14 @@ import numpy as np
 import msrf_graph as mg
 from msrf_graph.files import PathLike
 from msrf_imaging.files import Source
+from msrf_patterns import sampling
 from msrf_patterns.data_model import data_gaps, mean_pyramid
-from msrf_patterns.learning import graph_of
+from msrf_patterns.factor import graph_of
 from msrf_patterns.model import PatternModel
 from msrf_patterns.observations import Noise, read_binary
 
 SWEEPS, DREAM_SWEEPS = 2000, 4000
 MAX_DREAMED = 4_000_000
-_CHAINS = 2
 _TILE, _MARGIN = 1024, 128  # multiples of the coarsest pixel, so that tiles share the image's pyramid
 
 Model: TypeAlias = PatternModel | PathLike | None
@@ -32,8 +31,6 @@ class Estimate:
     """p(pixel on), or the best binary image that was found."""
     backend: str
     exact: bool
-    r_hat: float | None = None
-    """From Gibbs sampling: the largest split R-hat of any pixel. Above 1.05, more sweeps would change some."""
 
     def __array__(self, dtype: np.dtype | None = None, copy: bool | None = None) -> np.ndarray:
         return np.array(self.image, dtype, copy=copy)
@@ -106,11 +103,7 @@ def dream(
     """Approximate draws (n, H, W) from the prior, each the end of a chain of its own."""
     if n * np.prod(shape, dtype=float) > MAX_DREAMED:
         raise mg.TooLarge(f"{n} dreams of {shape} pass the limit of {MAX_DREAMED:,} pixels in all")
-    graph = graph_of(model_of(model, "prior").factor, shape)
-    backend = mg.Gibbs(1, sweeps, n, init={"x": np.zeros(shape, int)})
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", mg.ConvergenceWarning)  # one draw a chain cannot be judged
-        return mg.sample(graph, backend, n=n, rng=rng)["x"].astype(bool)
+    return sampling.draws(model_of(model, "prior"), shape, n, sweeps, np.random.default_rng(rng))
 
 
 def _tiles(shape: tuple[int, ...]) -> Iterator[tuple[tuple[slice, ...], ...]]:
@@ -137,23 +130,13 @@ def _infer(
     rng: int | np.random.Generator | None,
 ) -> Estimate:
     """A large image goes in overlapping tiles, which bounds the memory."""
-    result, generator, answers = (
-        np.empty(gaps.shape, bool if best else np.float32),
-        np.random.default_rng(rng),
-        [],
-    )
-    for padded, inner, place in _tiles(gaps.shape):
-        own, solver = gaps[padded], backend
-        costs = np.stack([np.maximum(-own, 0), np.maximum(own, 0)], axis=-1)
+    result, generator = np.empty(gaps.shape, bool if best else np.float32), np.random.default_rng(rng)
+    for padded, inner, place in (tiles := list(_tiles(gaps.shape))):
         if backend == "gibbs":
-            start = {"x": own < -4}
-            solver = mg.Gibbs(sweeps, sweeps // 10, _CHAINS, init=start, hot=1.0)
-        with warnings.catch_warnings():
-            if backend == "gibbs":  # among so many pixels, a few always fail R-hat; `r_hat` reports it
-                warnings.simplefilter("ignore", mg.ConvergenceWarning)
-            query = mg.most_probable if best else mg.marginals
-            answer = query(graph_of(model.factor, own.shape, costs), solver, rng=generator)
-        result[place] = (answer["x"] if best else answer["x"][..., 1])[inner]
-        answers.append((answer.backend, answer.exact, getattr(answer, "r_hat", None)))
-    names, exact, r_hats = zip(*answers)
-    return Estimate(result, names[0], exact == (True,), max(filter(None, r_hats), default=None))
+            image, name, exact = sampling.infer(model, gaps[padded], best, sweeps, generator), "gibbs", False
+        else:
+            graph = graph_of(model.factor, gaps[padded].shape, sampling.costs_of(gaps[padded]))
+            answer = (mg.most_probable if best else mg.marginals)(graph, backend, rng=generator)
+            image, name, exact = answer["x"] if best else answer["x"][..., 1], answer.backend, answer.exact
+        result[place] = image[inner]
+    return Estimate(result, name, exact and len(tiles) == 1)

@@ -7,6 +7,7 @@ the temperature T towards 0. Variables that hard constraints tie together are al
 and so are those of a factor that offers a move.
 """
 
+from collections.abc import Sequence
 from typing import ClassVar
 
 import attrs
@@ -27,6 +28,7 @@ class Gibbs(Iterative):
     Each chain keeps `sweeps` sweeps, after `burn_in`. `sample` spaces its draws evenly over them, and
     runs more if it needs more. Annealing cools during `sweeps`, after `burn_in` at its top temperature
     `hot`, which by default follows the costs. `moves=False` declines the block moves that factors offer.
+    `init` may also be a list with a whole assignment for each chain.
     """
 
     name: ClassVar[str] = "gibbs"
@@ -34,7 +36,7 @@ class Gibbs(Iterative):
     sweeps: int = setting(2000, 1)
     burn_in: int = setting(200, 0)
     chains: int = setting(4, 1)
-    init: ByNode | None = attrs.field(default=None, eq=False, repr=False)
+    init: ByNode | Sequence[ByNode] | None = attrs.field(default=None, eq=False, repr=False)
     moves: bool = True
     hot: float | None = setting(None, 1e-9)
 
@@ -106,7 +108,12 @@ class _Sampling(_Chains):
         moments = self.moments if self.done else self.moments.so_far(self.chains, self.pending)
         r_hat, advice = moments.diagnose()
         return Solution(
-            moments.mean(), converged=not advice, r_hat=r_hat, trace=tuple(self.trace), advice=advice
+            moments.mean(),
+            converged=not advice,
+            ends=np.array([chain.states for chain in self.chains]),
+            r_hat=r_hat,
+            trace=tuple(self.trace),
+            advice=advice,
         )
 
 

@@ -1,6 +1,7 @@
 """Markov chains on a field: where they start, and which kernels and moves make up a sweep."""
 
 from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -10,7 +11,7 @@ from msrf_graph.backends.feasibility import allowed_states, no_way_in, prune
 from msrf_graph.backends.gibbs import kernels, spins
 from msrf_graph.backends.gibbs.blocks import MAX_BLOCK, find_blocks
 from msrf_graph.errors import ModelError, NoSolutionFound, TooLarge
-from msrf_graph.model.evidence import ByNode, starting_weights
+from msrf_graph.model.evidence import ByNode, starting_weights, states_of
 from msrf_graph.model.factor import Factor, evaluate
 from msrf_graph.model.field import Field, Whole
 
@@ -68,9 +69,18 @@ class Sampler:
             result.append(np.isin(mover.variables, np.delete(cliques.variables, own)))
         return result
 
-    def start(self, count: int, init: ByNode | None, draws: int, rng: np.random.Generator) -> list["Chain"]:
+    def start(
+        self, count: int, init: ByNode | Sequence[ByNode] | None, draws: int, rng: np.random.Generator
+    ) -> list["Chain"]:
         """Chains with a random stream each. They start in opposite pairs, so that sticking shows."""
-        weights = starting_weights(self.field, init)
+        if isinstance(init, Sequence) and init and all(isinstance(own, Mapping) for own in init):
+            starts = [states_of(self.field, own) for own in init]
+            if len(starts) != count or max(map(self.field.energy, starts)) == np.inf:
+                raise ModelError(
+                    f"a list for init needs an allowed assignment for each of the {count} chains"
+                )
+            return [self.chain(states, np.random.default_rng(stream(rng)), draws) for states in starts]
+        weights = starting_weights(self.field, init)  # type: ignore[arg-type]
         leaning = np.zeros(1) if init is None else -np.log(np.maximum(weights, 1e-300))
         failure = None
         chains: list[Chain] = []

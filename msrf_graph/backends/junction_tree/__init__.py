@@ -10,49 +10,78 @@ the first to go; its *separator* s is their other variables. With c(x, s) the su
 Everything stays in float64 costs, so no range of costs can overflow, and only messages are stored.
 """
 
+import math
+from collections.abc import Iterator
+from contextlib import suppress
 from typing import ClassVar
 
 import attrs
 import numpy as np
 
+from msrf_graph.backends.arrays import stream
 from msrf_graph.backends.base import Backend, Solution, setting
+from msrf_graph.backends.junction_tree.conditioning import cases
 from msrf_graph.backends.junction_tree.offered import offered_minimum
 from msrf_graph.backends.junction_tree.passes import Passes
-from msrf_graph.backends.junction_tree.tree import build_tree
+from msrf_graph.backends.junction_tree.rows import solve_rows
+from msrf_graph.backends.junction_tree.tree import MAX_MEMORY, build_tree
+from msrf_graph.errors import ImpossibleEvidence
 from msrf_graph.model.field import Field
-
-MAX_MEMORY = 8e9
 
 
 @attrs.frozen
 class JunctionTree(Backend):
-    """All four queries, exactly. Raises `TooLarge` if it would need more than `max_memory` bytes."""
+    """All four queries, exactly. Raises `TooLarge` if it cannot be done in `max_memory` bytes."""
 
     name: ClassVar[str] = "junction-tree"
 
     max_memory: float = setting(MAX_MEMORY, 0.0)
 
-    def _collect(self, field: Field, minimise: bool, entries: bool = False) -> Passes:
-        passes = Passes(*build_tree(field, self.max_memory), minimise, entries)
-        passes.collect()
-        return passes
+    def _collected(
+        self, field: Field, minimise: bool, entries: bool = False
+    ) -> Iterator[tuple[Passes, float, float]]:
+        """Each case after its collect pass, its share of the weight so far, and the log of that weight.
+
+        There is one case, unless memory is short.
+        """
+        field, tree, cutset = build_tree(field, self.max_memory)
+        messages, log_z = np.empty(tree.messages[-1]), -np.inf
+        for case in cases(field, cutset):
+            with suppress(ImpossibleEvidence):
+                passes = Passes(case, tree, minimise, entries, messages)
+                passes.collect()
+                log_z = float(np.logaddexp(log_z, -passes.cost))
+                yield passes, math.exp(-passes.cost - log_z), log_z
+        if log_z == -np.inf:
+            raise ImpossibleEvidence
 
     def log_partition(self, field: Field, rng: np.random.Generator) -> Solution:
-        return Solution(exact=True, log_z=-self._collect(field, minimise=False).cost)
+        return Solution(exact=True, log_z=max(log_z for *_, log_z in self._collected(field, False)))
 
     def marginals(self, field: Field, rng: np.random.Generator) -> Solution:
-        passes = self._collect(field, minimise=False)
-        return Solution(passes.distribute(), exact=True, log_z=-passes.cost)
+        log_z, marginals, _ = self.expectations(field, entries=False)
+        return Solution(marginals, exact=True, log_z=log_z, backend=self.name)
 
-    def expectations(self, field: Field) -> tuple[float, np.ndarray, np.ndarray]:
-        """ln Z, and the gradients of -ln Z in `unary` and in `cliques.costs`, for a tabulated field."""
-        passes = self._collect(field, minimise=False, entries=True)
-        return -passes.cost, passes.distribute(), passes.state.entries
+    def expectations(self, field: Field, entries: bool = True) -> tuple[float, np.ndarray, np.ndarray]:
+        """ln Z, and the gradients of -ln Z in `unary` (the marginals) and in `cliques.costs`."""
+        means: list[np.ndarray] = []
+        for passes, share, log_z in self._collected(field, False, entries):  # noqa: B007
+            found = [field.normalised(passes.distribute()), passes.state.entries]
+            means = [old + share * (new - old) for old, new in zip(means, found)] or found
+        return log_z, means[0], means[1]
 
     def most_probable(self, field: Field, rng: np.random.Generator) -> Solution:
         if (states := offered_minimum(field)) is None:
-            states = self._collect(field, minimise=True).backtrack(1, rng)[0]
+            found = ((p.cost, p.backtrack(p.blank(1), 0)[0]) for p, *_ in self._collected(field, True))
+            states = min(found, key=lambda pair: pair[0])[1]
         return Solution(states, exact=True)
 
     def sample(self, field: Field, n: int, rng: np.random.Generator) -> Solution:
-        return Solution(self._collect(field, minimise=False).backtrack(n, rng), exact=True)
+        draws = np.empty((n, len(field.cardinalities)), np.int32)
+        for passes, share, _ in self._collected(field, False):
+            taken = rng.random(n) < share
+            draws[taken] = passes.backtrack(passes.blank(np.count_nonzero(taken)), stream(rng))
+        return Solution(draws, exact=True)
+
+    def rows(self, field: Field, unaries: np.ndarray, query: str) -> list[Solution] | None:
+        return solve_rows(field, unaries, query, self.max_memory)

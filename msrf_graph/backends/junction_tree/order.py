@@ -1,21 +1,26 @@
 """The search for a good elimination order.
 
 Greedy rules are tried in turn, later ones with noise, for as long as the search costs a small part of
-the best order's work. Effort is counted, never timed, so the order is the same on every machine.
+the best order's work. Where the work is great, annealing goes on from there.
+Effort is counted, never timed, so the order is the same on every machine.
 """
 
 import itertools
 import math
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from msrf_graph.backends.junction_tree import annealing
 from msrf_graph.backends.junction_tree.greedy import breadth_first, eliminate, interaction_graph
+from msrf_graph.kernels import in_parallel
 from msrf_graph.model.field import Cliques
 
 _SEARCH_SHARE = 0.1  # of the best order's work; a unit of effort takes about as long as a unit of work
-_MOST_EFFORT = 2e8
+_MOST_EFFORT, _MOST_ANNEALING = 1e8, 4e9
+_WORTH_ANNEALING, _PAST_ANNEALING = 3e8, 1e15
 _PART = 10_000
 _HUGE_GRAPH, _HOPELESS = 50_000, 2.0**40  # a huge graph is not followed to the end only to report a size
 
@@ -49,8 +54,30 @@ def search(cliques: Cliques, free: np.ndarray) -> Order:
             limit = best.work
         spent += effort + 10_000
         if spent + effort > min(_SEARCH_SHARE * best.work, _MOST_EFFORT if tried else math.inf):
-            return best
+            return _annealed(cliques, free, best)
     raise AssertionError("the rules never run out")
+
+
+def following(cliques: Cliques, free: np.ndarray, rank: np.ndarray) -> Order:
+    """The order that goes by ascending `rank`, and takes the smaller bucket where ranks tie."""
+    graph, zeros = interaction_graph(cliques, free), np.zeros(len(free))
+    return Order(*eliminate(cliques.cardinalities, free, *graph, zeros, zeros + 0.5, rank, math.inf)[:-1])
+
+
+def _annealed(cliques: Cliques, free: np.ndarray, best: Order) -> Order:
+    """Ever longer runs, two at a time, for as long as the last one helped or the order is nearly in reach."""
+    size = len(cliques.kinds) * (10 + len(best.variables) / 32)  # the effort of a sweep
+    if not (best.complete and _WORTH_ANNEALING < best.work < _PAST_ANNEALING and size < 2e6):
+        return best
+    sweeps, spent = int(3e7 / size) + 1, 0.0
+    while (spent := spent + sweeps * size) < min(_SEARCH_SHARE * best.work, _MOST_ANNEALING):
+        before, joins = best.work, annealing.joins_of(cliques, free, best.variables)
+        ranks = in_parallel(partial(annealing.anneal, joins, sweeps, seed=sweeps % 4096), (1.0, 4.0))
+        best = min(best, *(following(cliques, free, rank) for rank in ranks), key=lambda order: order.work)
+        if best.work > 0.7 * before and spent > 1e8 and not 1e10 < best.work < 3e11:
+            break
+        sweeps *= 3
+    return best
 
 
 def _rules(cardinalities: np.ndarray, graph: tuple[np.ndarray, np.ndarray]) -> Iterator[tuple]:

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from msrf_graph.backends.arrays import cheapest, stream
+from msrf_graph.backends.arrays import cheapest
 from msrf_graph.backends.junction_tree import kernels
 from msrf_graph.backends.junction_tree.blocks import State
 from msrf_graph.backends.junction_tree.offered import OfferedBucket
@@ -16,18 +16,20 @@ from msrf_graph.model.field import Cliques, Field, entry_of
 
 _LARGE = 1 << 16  # configurations from which a bucket repays handing work to threads
 _MOST_PARTS = 4
+_AT_ONCE = 4096  # small buckets in a kernel call, which Ctrl-C cannot stop
 
 
 class Passes:
     """The messages of one query on one tree."""
 
-    def __init__(self, field: Field, tree: Tree, minimise: bool, entries: bool = False) -> None:
+    def __init__(
+        self, field: Field, tree: Tree, minimise: bool, entries: bool, messages: np.ndarray | None = None
+    ) -> None:
         self.field, self.tree, self.minimise = field, tree, minimise
         fixed = cheapest(field.offsets, field.unary)
+        messages = np.empty(tree.messages[-1]) if messages is None else messages
         expected = np.zeros(len(field.cliques.costs) * entries)
-        self.state = State(
-            field.unary, fixed, np.empty(tree.messages[-1]), expected, np.zeros(len(tree.variables))
-        )
+        self.state = State(field.unary, fixed, messages, expected, np.zeros(len(tree.variables)))
         self.arguments = field.cliques, tree, self.state
         self.cost = field.constant + _fixed_cost(*self.arguments)
         """After `collect`: -ln Z, or the least energy."""
@@ -35,26 +37,28 @@ class Passes:
         if field.untabulated():
             for clique, bucket in zip(*untabulated_cliques(field, tree)):
                 self.offered[int(bucket)] = OfferedBucket(field, tree, self.state, int(bucket), int(clique))
+        small = tree.messages[-1] * len(field.unary) < _LARGE and not self.offered
+        self.batches = [(0, len(tree.variables), 1)] if small and len(tree.variables) else list(self._cut())
 
-    def _batches(self) -> Iterator[tuple[int, int, int]]:
+    def _cut(self) -> Iterator[tuple[int, int, int]]:
         """(first, last, parts): buckets for one kernel call, or one bucket in several parts."""
         tree, cardinalities, first = self.tree, self.field.cardinalities, 0
         work = (tree.messages[1:] - tree.messages[:-1]) * cardinalities[tree.variables]
-        for bucket in sorted({*np.flatnonzero(work >= _LARGE).tolist(), *self.offered}):
+        alone = {*np.flatnonzero(work >= _LARGE).tolist(), *self.offered}
+        for bucket in sorted({*alone, *range(_AT_ONCE, len(work), _AT_ONCE), len(work)}):
             if first < bucket:
                 yield first, bucket, 1
-            separator = tree.separators[tree.starts[bucket] : tree.starts[bucket + 1]]
-            yield (
-                bucket,
-                bucket + 1,
-                min(int(cardinalities[separator[0]]), _MOST_PARTS) if len(separator) else 1,
-            )
-            first = bucket + 1
-        if first < len(work):
-            yield first, len(work), 1
+            first = bucket + (bucket in alone)
+            if bucket in alone:
+                separator = tree.separators[tree.starts[bucket] : tree.starts[bucket + 1]]
+                yield (
+                    bucket,
+                    first,
+                    min(int(cardinalities[separator[0]]), _MOST_PARTS) if len(separator) else 1,
+                )
 
     def collect(self) -> None:
-        for first, last, parts in self._batches():
+        for first, last, parts in self.batches:
             if first in self.offered:
                 floor = self.offered[first].collect(self.minimise)
             else:
@@ -68,10 +72,10 @@ class Passes:
             raise ImpossibleEvidence
 
     def distribute(self) -> np.ndarray:
-        """Flat marginals. It uses the messages up."""
+        """Flat marginals, up to rounding in their sums. It uses the messages up."""
         field, tree = self.field, self.tree
         marginals, sums = np.zeros(len(field.unary)), np.zeros(0)
-        for first, last, parts in reversed(list(self._batches())):
+        for first, last, parts in reversed(self.batches):
             marginal = marginals[
                 field.offsets[tree.variables[first]] : field.offsets[tree.variables[first] + 1]
             ]
@@ -86,7 +90,7 @@ class Passes:
                 marginal[:] = self._distribute_in_parts(first, parts, sums, len(marginal))
         fixed = tree.bucket_of == len(tree.variables)
         marginals[(field.offsets[:-1] + self.state.fixed)[fixed]] = 1
-        return marginals / np.add.reduceat(marginals, field.offsets[:-1]).repeat(field.cardinalities)
+        return marginals
 
     def _distribute_in_parts(self, bucket: int, parts: int, sums: np.ndarray, states: int) -> np.ndarray:
         shares = np.zeros((parts, states))
@@ -96,11 +100,14 @@ class Passes:
         in_parallel(lambda i: kernels.settle(self.tree, self.state, bucket, sums, i, parts), range(parts))
         return shares.sum(axis=0)
 
-    def backtrack(self, n: int, rng: np.random.Generator) -> np.ndarray:
-        """States (n, V): exact draws, or the minimiser."""
-        draws, position = np.tile(self.state.fixed, (n, 1)), stream(rng)
+    def blank(self, n: int) -> np.ndarray:
+        """States (n, V) in which only the fixed variables are set."""
+        return np.tile(self.state.fixed, (n, 1))
+
+    def backtrack(self, draws: np.ndarray, position: int) -> np.ndarray:
+        """Fill in `draws` (n, V): exact draws, from this position of the random stream, or the minimiser."""
         scratch = np.empty(self.field.cardinalities.max(initial=0))
-        for first, last, _ in reversed(list(self._batches())):
+        for first, last, _ in reversed(self.batches):
             extra = self.offered[first].costs_given(draws) if first in self.offered else np.empty((0, 0))
             kernels.backtrack(*self.arguments, first, last, self.minimise, extra, position, scratch, draws)
         return draws

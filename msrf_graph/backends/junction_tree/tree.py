@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from msrf_graph.backends.junction_tree import conditioning
 from msrf_graph.backends.junction_tree.greedy import MAX_WIDTH
 from msrf_graph.backends.junction_tree.order import Order, search
 from msrf_graph.errors import TooLarge
@@ -12,6 +13,9 @@ from msrf_graph.model.factor import offers
 from msrf_graph.model.field import MAX_TABLE_ENTRIES, Cliques, Field
 from msrf_graph.text import amount
 
+MAX_MEMORY = 8e9
+_HEADROOM = 0.85  # of the memory, for messages
+_MOST_EXTRA = 16  # the factor by which conditioning may raise the work
 _PLANS_KEPT = 1 << 18  # times the size of the model
 
 
@@ -36,56 +40,82 @@ class Estimate(NamedTuple):
     complete: bool
 
 
-class _Layout(NamedTuple):
+class Layout(NamedTuple):
     estimate: Estimate
     tree: Tree | None  # None if it could not even be addressed
     to_tabulate: list[int]
+    cutset: tuple[int, ...] = ()  # variables to fix at each of their states in turn
 
 
-def estimate(field: Field) -> Estimate:
+def estimate(field: Field, max_memory: float = MAX_MEMORY) -> Estimate:
     """What exact inference on this field would take, found without allocating its messages."""
-    return _layout(field).estimate
+    return _layout(field, max_memory).estimate
 
 
-def build_tree(field: Field, max_memory: float) -> tuple[Field, Tree]:
-    """The field, with every table that the tree needs, and the tree."""
-    cost, tree, to_tabulate = _layout(field)
+def build_tree(field: Field, max_memory: float) -> tuple[Field, Tree, tuple[int, ...]]:
+    """The field, with every table that the tree needs; the tree; and the cutset."""
+    cost, tree, to_tabulate, cutset = _layout(field, max_memory)
     if tree is None or cost.memory > max_memory:
         more = "" if cost.complete else "more than "
         raise TooLarge(
             f"exact inference needs {more}{amount(cost.memory)} (tree-width found: {more}{cost.width}), and "
             f"max_memory is {amount(max_memory)}; use 'auto', 'loopy-bp' or 'gibbs', or raise max_memory"
         )
-    return field.tabulated(to_tabulate), tree
+    return field.tabulated(to_tabulate), tree, cutset
 
 
-def _layout(field: Field) -> _Layout:
-    free = field.allowed() > 1
+def _layout(field: Field, max_memory: float) -> Layout:
+    free, whole = field.allowed() > 1, False
     if untabulated := field.untabulated():
+        whole = np.zeros(len(free), bool)
         for family in field.families(untabulated):
             if offers(family.factor, "reduce"):  # it takes whole axes, so its observed variables stay
-                free[family.variables] = True
-    plans, key = field.cached("plans", None, dict[bytes, _Layout]), free.tobytes()
+                whole[family.variables] = True
+    plans, key = field.cached("plans", max_memory, dict[bytes, Layout]), free.tobytes()
     if (layout := plans.get(key)) is None:
         if len(plans) * len(field.cliques.variables) > _PLANS_KEPT:
             plans.clear()
-        layout = plans[key] = _lay_out(field, free)
+        layout = plans[key] = _fitted(field, free | whole if untabulated else free, whole, max_memory)
     return layout
 
 
-def _lay_out(field: Field, free: np.ndarray) -> _Layout:
+def _fitted(field: Field, free: np.ndarray, whole: np.ndarray | bool, max_memory: float) -> Layout:
+    """The layout, with the fewest variables fixed that bring it within the memory, if that is affordable."""
     order = search(field.cliques, free)
-    width, entries, largest = _measure(order, field.cardinalities)
+    plain = layout = _lay_out(field, order)
+    cutset, count = list[int](), 1
+    while layout.estimate.memory > _HEADROOM * max_memory:
+        if not layout.tree or count * order.work > conditioning.MAX_WORK:
+            return plain
+        if not (found := conditioning.cheaper(field, order, free & ~np.asarray(whole))):
+            return plain
+        cutset.append(found[0])
+        count, order = count * int(field.cardinalities[found[0]]), found[1]
+        if count > conditioning.MAX_CASES or count * order.work > _MOST_EXTRA * plain.estimate.work:
+            return plain
+        layout = _lay_out(field, order)
+    if not cutset:
+        return plain
+    cost = layout.estimate._replace(width=plain.estimate.width, work=count * layout.estimate.work)
+    return layout._replace(estimate=cost, cutset=tuple(cutset))
+
+
+def _lay_out(field: Field, order: Order) -> Layout:
+    width, entries, largest = _measure(order.starts, order.separators, field.cardinalities)
     memory = 8 * (entries + 2 * largest + 2 * len(field.unary))  # `distribute` holds sums beside messages
     if order.work >= 2.0 ** (MAX_WIDTH + 2) and not order.complete:  # every variable left had more neighbours
         width = MAX_WIDTH
     if not order.complete or entries > 2.0**60:
-        return _Layout(Estimate(width, order.work, max(memory, 4 * order.work), order.complete), None, [])
-    tree = Tree(*_buckets(order, field.cliques))
+        return Layout(Estimate(width, order.work, max(memory, 4 * order.work), order.complete), None, [])
+    tree = tree_of(order, field.cliques)
     to_tabulate = _needing_tables(field, tree) if field.untabulated() else []
     tables = sum(field.kinds[kind].size for kind in to_tabulate)
     work = order.work if tables <= MAX_TABLE_ENTRIES else np.inf
-    return _Layout(Estimate(width, work, memory + 8 * tables, True), tree, to_tabulate)
+    return Layout(Estimate(width, work, memory + 8 * tables, True), tree, to_tabulate)
+
+
+def tree_of(order: Order, cliques: Cliques) -> Tree:
+    return Tree(*_buckets(order, cliques))
 
 
 def untabulated_cliques(field: Field, tree: Tree) -> tuple[np.ndarray, np.ndarray]:
@@ -105,14 +135,16 @@ def _needing_tables(field: Field, tree: Tree) -> list[int]:
 
 
 @kernel
-def _measure(order: Order, cardinalities: np.ndarray) -> tuple[int, float, float]:
+def _measure(
+    starts: np.ndarray, separators: np.ndarray, cardinalities: np.ndarray
+) -> tuple[int, float, float]:
     """The tree-width, the entries of all messages, and those of the largest."""
     width, entries, largest = 0, 0.0, 0.0
-    for bucket in range(len(order.variables)):
+    for bucket in range(len(starts) - 1):
         size = 1.0
-        for at in range(order.starts[bucket], order.starts[bucket + 1]):
-            size *= cardinalities[order.separators[at]]
-        width = max(width, order.starts[bucket + 1] - order.starts[bucket])
+        for at in range(starts[bucket], starts[bucket + 1]):
+            size *= cardinalities[separators[at]]
+        width = max(width, starts[bucket + 1] - starts[bucket])
         entries, largest = entries + size, max(largest, size)
     return width, entries, largest
 

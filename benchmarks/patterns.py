@@ -1,0 +1,102 @@
+"""Restoration of the BSDS500 validation boundaries, and segmentation of noisy leaves. Prints Markdown rows.
+
+Average precision is over all pixels of all images, with no tolerance.
+"""
+
+import argparse
+import resource
+import time
+import warnings
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import networkx as nx
+import numpy as np
+from PIL import Image
+from sklearn.metrics import average_precision_score
+
+import msrf_graph as mg
+from msrf_imaging import read_image
+from msrf_imaging.figure import figure_of
+from msrf_patterns import Flip, Gaussian, PatternModel, learn, restore
+from msrf_patterns.factor import graph_of
+from msrf_patterns.observations import Noise, read_binary, with_gaps
+from msrf_patterns.restoration import SWEEPS
+
+
+def row(title: str, truths: list[np.ndarray], noise: Noise, infer: Callable[[np.ndarray], Any]) -> None:
+    rng = np.random.default_rng(0)
+    noisy = [noise.corrupt(truth, rng) for truth in truths]
+    noisy = [image if image.dtype == bool else image.round().clip(0, 255).astype(np.uint8) for image in noisy]
+    infer(noisy[0][:8, :8])  # loads the kernels
+    start = time.perf_counter()
+    found = np.concatenate([np.ravel(infer(image)) for image in noisy])
+    seconds, truth = (time.perf_counter() - start) / len(truths), np.concatenate([t.ravel() for t in truths])
+    scores = f"{average_precision_score(truth, found):.4f} | {np.mean((found > 0.5) != truth):.3%}"
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000
+    print(f"| {title} | {noise} | {len(truths)} | {scores} | {seconds:.1f} | {peak:.0f} |", flush=True)
+
+
+def contours(options: argparse.Namespace) -> None:
+    truths = [read_binary(path) for path in sorted(options.data.glob("bsds/val/*.png"))[:: options.every]]
+    if options.tile > 1:
+        truths = [np.tile(truths[0], (options.tile, options.tile))]
+    model = PatternModel.load(options.model) if options.model else PatternModel.shipped("posterior")
+    model = model.one_level() if options.one_level else model
+    backend = {"loopy-bp": mg.LoopyBP(100), "relaxation": mg.Relaxation(100)}.get(options.backend, "gibbs")
+    for noise in [Flip(rate) for rate in options.flip] or [Flip(0.2), Gaussian(150, 100, 40)]:
+        infer = partial(restore, noise=noise, model=model, sweeps=options.sweeps, backend=backend)
+        row(f"{options.backend}, {len(model.costs)} levels", truths, noise, infer)
+
+
+def leaves(options: argparse.Namespace) -> None:
+    """Silhouettes of 128 pixels. The Ising prior's coupling and bias are learned from the same examples."""
+
+    def silhouette(path: Path) -> np.ndarray:
+        image = Image.open(path)
+        image.thumbnail((112, 112))
+        return np.pad(figure_of(read_image(image)) > 0, 8)  # type: ignore[operator]
+
+    known, truths = (
+        [silhouette(path) for path in sorted(options.data.glob(f"leaves/{part}/*/*"))[::every]]
+        for part, every in (("train", 3), ("val", 5))
+    )
+    noise, rng, pair = Flip(0.3), np.random.default_rng(1), mg.Grid(mg.Table([[0, 1], [1, 0]]))
+    costs = [{"x": with_gaps(noise.gaps(noise.corrupt(image, rng)))} for image in known]
+    graphs: dict[tuple[int, ...], nx.Graph] = {image.shape: graph_of(pair, image.shape) for image in known}
+    ising = mg.Learner(
+        [graphs[x.shape] for x in known], [{"x": x} for x in known], costs=costs, steps=100, sweeps=40, rng=0
+    )
+    while not ising.done:
+        ising.step()
+
+    def by_ising(image: np.ndarray) -> np.ndarray:
+        graph = graph_of(ising.factors[0], image.shape, with_gaps(noise.gaps(image)))
+        return mg.marginals(graph, "gibbs", rng=0)["x"][..., 1]
+
+    row("Ising", truths, noise, by_ising)
+    model = learn(known, noise=noise, steps=600)
+    for own in (model.one_level(), model):
+        row(f"{len(own.costs)} levels", truths, noise, partial(restore, noise=noise, model=own, sweeps=500))
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, required=True, help="holds bsds/val/ and leaves/")
+    parser.add_argument("--leaves", action="store_true")
+    parser.add_argument("--model", type=Path)
+    parser.add_argument("--one-level", action="store_true")
+    parser.add_argument("--backend", default="gibbs", choices=["gibbs", "loopy-bp", "relaxation"])
+    parser.add_argument("--sweeps", type=int, default=SWEEPS)
+    parser.add_argument("--flip", type=float, action="append", default=[], help="in place of the two noises")
+    parser.add_argument("--every", type=int, default=1, help="take every nth map")
+    parser.add_argument("--tile", type=int, default=1, help="one large image: the first map, n by n times")
+    warnings.simplefilter("ignore", mg.ConvergenceWarning)
+    print(
+        "| method | noise | images | average precision | wrong pixels | seconds an image | peak MB |\n|"
+        + "---|" * 7
+    )
+    arguments = parser.parse_args()
+    (leaves if arguments.leaves else contours)(arguments)

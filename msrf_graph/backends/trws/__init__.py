@@ -1,0 +1,89 @@
+"""Sequential tree-reweighted message passing (Kolmogorov, 2006): MAP with a lower bound, for pair factors.
+
+Variables are visited in order, and then in reverse. With b_s = unary_s + the messages to s, each s sends
+to every later neighbour t
+
+    m_st(y) = min over x of (gamma_s b_s(x) - m_ts(x) + cost_st(x, y))
+
+where 1 / gamma_s is the number of monotonic chains through s. What is taken off the messages, to keep
+their minima at 0, adds up to a lower bound on the energy, and that bound never falls.
+"""
+
+from typing import ClassVar
+
+import attrs
+import numpy as np
+
+from msrf_graph.backends.base import Iterative, Run, Solution, setting
+from msrf_graph.backends.feasibility import prune
+from msrf_graph.backends.rounding import round_off
+from msrf_graph.backends.trws.edges import Edges
+from msrf_graph.errors import Unsupported
+from msrf_graph.model.field import Field
+
+_DECODE_EVERY, _PATIENCE = 4, 5
+
+
+@attrs.frozen
+class TRWS(Iterative):
+    """MAP with a lower bound, for models of pair factors. Its trace is the bound.
+
+    It stops when the energy is within `tolerance` of the bound, as a share of how far it is above the sum of
+    every term's least cost, or when neither has moved much in 20 iterations. `tolerance=0` runs them all.
+    """
+
+    name: ClassVar[str] = "trws"
+
+    iterations: int = setting(1000, 1)
+    tolerance: float | None = setting(None, 0.0)
+
+    @classmethod
+    def answers(cls, query: str) -> bool:
+        return query == "most_probable"
+
+    def start(self, field: Field, query: str, rng: np.random.Generator) -> Run:
+        if not is_pairwise(field) or not self.answers(query):
+            raise Unsupported(
+                "trws answers only most_probable, and only where no factor joins more than two variables; "
+                "'junction-tree', 'loopy-bp', 'gibbs' and 'relaxation' take any model"
+            )
+        return _Passing(self, prune(field.tabulated()))
+
+
+def is_pairwise(field: Field) -> bool:
+    return all(len(kind.shape) <= 2 for kind in field.kinds)
+
+
+class _Passing(Run):
+    def __init__(self, settings: TRWS, field: Field) -> None:
+        self.settings, self.field, self.edges = settings, field, Edges(field)
+        self.tolerance = self.edges.precision if settings.tolerance is None else settings.tolerance
+        self.best, self.energy, self.converged = np.empty(0, np.int32), np.inf, False
+        self.trace: list[float] = []
+        self.gaps: list[float] = []
+
+    def step(self) -> None:
+        self.edges.sweep(forward=True)
+        self.trace.append(self.edges.sweep(forward=False))
+        self.done = len(self.trace) == self.settings.iterations
+        if self.done or len(self.trace) % _DECODE_EVERY == 1:
+            states = self.field.derive(self.edges.decode())
+            if (energy := self.field.energy(states)) <= self.energy:
+                self.best, self.energy = states, energy
+            self.gaps.append(self.energy - self.trace[-1])
+            closed = self.gaps[-1] < np.inf and self.gaps[-1] <= self.tolerance * (
+                self.energy - self.edges.floor
+            )
+            stalled = len(self.gaps) > _PATIENCE and self.gaps[-1] >= 0.95 * self.gaps[-1 - _PATIENCE]
+            self.converged = closed or stalled
+            self.done |= self.converged and self.tolerance > 0
+
+    def solution(self) -> Solution:
+        states = self.best
+        if self.energy == np.inf or self.edges.real is np.float64:  # a large model gains too little by it
+            states = round_off(self.field, self.field.unary, states)
+        bound = min(max(self.trace), self.field.energy(states))
+        advice = f"the energy is {self.gaps[-1]:.3g} above the bound; raise iterations"
+        return Solution(
+            states, converged=self.converged, lower_bound=bound, trace=tuple(self.trace), advice=advice
+        )

@@ -1,0 +1,248 @@
+"""The messages of TRW-S, one for each edge, and the kernels that pass them. Vectors run along the labels.
+
+An edge holds the message to whichever end is visited next. Each variable's costs are padded to whole vectors
+with a cost that is never chosen. Such a cost also stands for `inf`, which keeps any bound a valid one.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from msrf_graph.backends.arrays import lowest
+from msrf_graph.backends.bands import radius
+from msrf_graph.kernels import inline, kernel, loop
+from msrf_graph.model.field import Cliques, Field
+from msrf_graph.simd import BYTES, aligned, least, load, minimum, splat, store
+
+_LARGE = 200_000  # states, from which single precision and a gap of 0.1% are worth their error
+_PADDING = 1e30
+# The columns of `Graph.links`, and of `Graph.tables`.
+OTHER, MESSAGE, TABLE, CLIQUE = range(4)
+START, RADIUS = range(2)
+
+
+class Graph(NamedTuple):
+    cardinalities: np.ndarray
+    places: np.ndarray  # (V + 1,) where each variable's padded costs start
+    starts: np.ndarray  # (2 V + 1,) each variable's links to earlier variables, and then to later ones
+    links: np.ndarray  # (2 E, 4)
+    tables: np.ndarray  # (2 kinds, 2): for messages from a kind's first variable, and from its second
+    values: np.ndarray  # padded rows, one for each of the sender's states; or, with a radius, by distance
+    weights: np.ndarray  # (C,)
+
+
+class Edges:
+    def __init__(self, field: Field) -> None:
+        (low, high, hard), floors = field.ranges(), lowest(field, field.unary)
+        large, spread = len(field.unary) >= _LARGE, float((high - low).max(initial=0))
+        self.real: type = np.float32 if large and not hard.any() and 1e-20 < spread < 1e20 else np.float64
+        self.precision = 1e-3 if large else 1e-9
+        self.floor = field.constant + float(floors.sum() + low.sum())
+        lanes = BYTES // np.dtype(self.real).itemsize
+        padded = -(-field.cardinalities.astype(np.int64) // lanes) * lanes
+        places = np.append(0, np.cumsum(padded))
+        self.unary = aligned(places[-1], self.real)
+        _pad(field.cliques, field.unary, floors, places, self.unary)
+        starts, links, size = _link(field.cliques, padded, self.unary, places)
+        forbidden = (
+            1 + 2 * float((high - low).sum() + self.unary[self.unary < _PADDING].sum())
+            if hard.any()
+            else np.inf
+        )
+        tables, values = _tables(field, lanes, forbidden, self.real)
+        self.graph = Graph(field.cardinalities, places, starts, links, tables, values, field.cliques.weights)
+        self.messages, self.room = aligned(size, self.real), int(padded.max(initial=0))
+        self.scratch, self.shift = (
+            aligned(4 * self.room + lanes, self.real),
+            field.constant + float(floors.sum()),
+        )
+
+    def sweep(self, forward: bool) -> float:
+        """Visit every variable, and return the lower bound."""
+        taken = _sweep(self.graph, self.unary, self.messages, self.scratch, self.room, forward)
+        return self.shift + taken - 8 * float(np.finfo(self.real).eps) * abs(taken)  # less any rounding
+
+    def decode(self) -> np.ndarray:
+        """After a backward sweep: each variable's best state, given those before it."""
+        states = np.empty(len(self.graph.cardinalities), np.int32)
+        _decode(self.graph, self.unary, self.messages, self.scratch, states)
+        return states
+
+
+def _tables(field: Field, lanes: int, forbidden: float, real: type) -> tuple[np.ndarray, np.ndarray]:
+    tables, parts, at = np.zeros((2 * len(field.kinds), 2), np.int64), [np.empty(0)], 0
+    negative = set(field.cliques.kinds[field.cliques.weights < 0].tolist())
+    weakest = float(np.abs(field.cliques.weights).min(initial=1))
+    uses = np.bincount(field.cliques.kinds, minlength=len(field.kinds))
+    for index, (kind, start) in enumerate(zip(field.kinds, field.cliques.tables.tolist())):
+        if len(kind.shape) < 2:
+            continue
+        table = field.cliques.costs[start : start + kind.size].reshape(kind.shape)
+        reach = radius(table) if uses[index] > 1 and index not in negative else 0
+        if (
+            reach
+            and table[0, 0] == table.min()
+            and np.array_equal(table, table[0, np.abs(np.subtract(*np.indices(kind.shape)))])
+        ):
+            tables[2 * index : 2 * index + 2] = at, reach
+            parts.append(table[0])
+            at += len(table)
+            continue
+        if forbidden < np.inf:
+            table = np.minimum(table, table[table < np.inf].max(initial=0) + forbidden / weakest)
+        for side, rows in enumerate((table, table.T)):
+            columns = np.arange(
+                -(-rows.shape[1] // lanes) * lanes
+            )  # padding repeats the last: no new minimum
+            parts.append(own := rows.take(columns, axis=1, mode="clip").ravel())
+            tables[2 * index + side, START], at = at, at + len(own)
+    return tables, np.concatenate(parts, dtype=real)
+
+
+@loop
+def _pad(
+    cliques: Cliques, costs: np.ndarray, floors: np.ndarray, places: np.ndarray, unary: np.ndarray
+) -> None:
+    for variable in range(len(floors)):
+        own, padded = costs[cliques.offsets[variable] :], unary[places[variable] : places[variable + 1]]
+        for x in range(len(padded)):
+            padded[x] = (
+                min(own[x] - floors[variable], _PADDING) if x < cliques.cardinalities[variable] else _PADDING
+            )
+
+
+@kernel
+def _link(
+    cliques: Cliques, padded: np.ndarray, unary: np.ndarray, places: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, int]:
+    """`Graph.starts` and `links`, and the size of all messages. Cliques of one variable join `unary`."""
+    ends, links, size = (
+        np.zeros(2 * len(padded) + 2, np.int64),
+        np.empty((len(cliques.variables), 4), np.int64),
+        0,
+    )
+    for filling in range(2):  # a counting sort
+        for clique in range(len(cliques.kinds)):
+            first, kind = cliques.starts[clique], cliques.kinds[clique]
+            a, b = cliques.variables[first], cliques.variables[cliques.starts[clique + 1] - 1]
+            for x in range(cliques.cardinalities[a] * filling * (a == b)):
+                cost = cliques.weights[clique] * cliques.costs[cliques.tables[kind] + x]
+                unary[places[a] + x] = min(unary[places[a] + x] + cost, _PADDING)
+            for side in range(2 * (a != b)):
+                if filling:
+                    link = links[ends[2 * a + (a < b) + 1]]
+                    link[OTHER], link[MESSAGE], link[TABLE], link[CLIQUE] = b, size, 2 * kind + side, clique
+                ends[2 * a + (a < b) + 2 - filling] += 1
+                a, b = b, a
+            size += max(padded[a], padded[b]) * filling * (a != b)
+        for at in range(1, len(ends) * (1 - filling)):
+            ends[at] += ends[at - 1]
+    return ends[:-1], links, size
+
+
+@inline
+def _send(
+    graph: Graph, link: int, count: int, work: np.ndarray, at: int, low: float, out: np.ndarray
+) -> float:
+    """Write a message from the sender's costs, which are at work[at] with their minimum `low`.
+
+    Returns the minimum that was taken off it.
+    """
+    links, values, lanes = graph.links, graph.values, BYTES // work.itemsize
+    other, weight = (
+        np.uint64(links[link, OTHER]),
+        values.dtype.type(graph.weights[np.uint64(links[link, CLIQUE])]),
+    )
+    start, reach = (
+        np.uint64(graph.tables[np.uint64(links[link, TABLE]), START]),
+        graph.tables[np.uint64(links[link, TABLE]), RADIUS],
+    )
+    size, message = graph.places[other + np.uint64(1)] - graph.places[other], links[link, MESSAGE]
+    lowest = splat(work, _PADDING)
+    for y in range(0, size, lanes):
+        if reach:
+            best = splat(work, low + weight * values[start + np.uint64(reach)])
+            best = minimum(load(work, at + y) + splat(work, weight * values[start]), best)
+            for d in range(1, reach):
+                near = minimum(load(work, at + y - d), load(work, at + y + d))
+                best = minimum(near + splat(work, weight * values[start + np.uint64(d)]), best)
+        else:
+            best = splat(work, _PADDING)
+            for x in range(count):
+                row = load(values, np.int64(start) + x * size + y)
+                best = minimum(row * splat(work, weight) + splat(work, work[np.uint64(at + x)]), best)
+        store(out, message + y, best)
+        lowest = minimum(best, lowest)
+    taken = least(lowest)
+    for y in range(0, size, lanes):
+        store(out, message + y, load(out, message + y) - splat(work, taken))
+    return taken
+
+
+@loop
+def _sweep(
+    graph: Graph, unary: np.ndarray, messages: np.ndarray, work: np.ndarray, room: int, forward: bool
+) -> float:
+    """`work` holds a variable's belief, and from 2 * room on the costs that it sends, with padding around."""
+    lanes, count, bound, at = BYTES // work.itemsize, len(graph.cardinalities), 0.0, 2 * room
+    work[room:] = _PADDING
+    for step in range(count):
+        variable = np.uint64(step if forward else count - 1 - step)
+        place, size = graph.places[variable], graph.places[variable + np.uint64(1)] - graph.places[variable]
+        own = np.uint64(2) * variable
+        first, middle, last = (
+            graph.starts[own],
+            graph.starts[own + np.uint64(1)],
+            graph.starts[own + np.uint64(2)],
+        )
+        lowest = splat(work, _PADDING)
+        for x in range(0, size, lanes):
+            belief = load(unary, place + x)
+            for link in range(np.uint64(first), np.uint64(last)):
+                belief = belief + load(messages, graph.links[link, MESSAGE] + x)
+            store(work, x, belief)
+            lowest = minimum(belief, lowest)
+        chains, sent = max(middle - first, last - middle, 1), last - middle if forward else middle - first
+        if sent < chains:  # chains end here
+            bound += least(lowest) * (1 - sent / chains)
+        share = splat(work, 1 / chains)
+        for link in range(np.uint64(middle if forward else first), np.uint64(last if forward else middle)):
+            lowest = splat(work, _PADDING)
+            for x in range(0, size, lanes):
+                costs = share * load(work, x) - load(messages, graph.links[link, MESSAGE] + x)
+                store(work, at + x, costs)
+                lowest = minimum(costs, lowest)
+            for x in range(size, min(2 * size, room), lanes):  # what a larger variable left
+                store(work, at + x, splat(work, _PADDING))
+            bound += _send(graph, link, graph.cardinalities[variable], work, at, least(lowest), messages)
+    return bound
+
+
+@loop
+def _decode(
+    graph: Graph, unary: np.ndarray, messages: np.ndarray, work: np.ndarray, states: np.ndarray
+) -> None:
+    for variable in range(len(states)):
+        place, count = graph.places[variable], graph.cardinalities[variable]
+        size = graph.places[variable + 1] - place
+        for x in range(0, size, BYTES // work.itemsize):
+            belief = load(unary, place + x)
+            for link in range(graph.starts[2 * variable + 1], graph.starts[2 * variable + 2]):
+                belief = belief + load(messages, graph.links[link, MESSAGE] + x)
+            store(work, x, belief)
+        for link in range(graph.starts[2 * variable], graph.starts[2 * variable + 1]):
+            table, given = graph.links[link, TABLE] ^ 1, states[graph.links[link, OTHER]]
+            row, weight = (
+                graph.values[graph.tables[table, START] :],
+                work.dtype.type(graph.weights[graph.links[link, CLIQUE]]),
+            )
+            if reach := graph.tables[table, RADIUS]:  # beyond it, all states pay the same
+                for x in range(max(given - reach + 1, 0), min(given + reach, count)):
+                    work[x] += weight * (row[abs(x - given)] - row[reach])
+            else:
+                for x in range(count):
+                    work[x] += weight * row[given * size + x]
+        best = 0
+        for x in range(count):
+            best = x if work[x] < work[np.uint64(best)] else best
+        states[variable] = best

@@ -1,0 +1,110 @@
+"""Vectors of 64 bytes (8 float64, or 16 float32) for kernels whose inner loops are too short for numba.
+
+numba vectorises only long loops. These are LLVM's own vectors, which it fits to any processor. They add,
+subtract and multiply with each other. Indices count elements of a contiguous array, and are not checked.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic, models, overload, register_model
+
+__all__ = ["BYTES", "aligned", "least", "load", "minimum", "splat", "store", "summed"]
+
+BYTES = 64
+_INDEX = ir.IntType(32)
+
+
+def aligned(size: int, dtype: Any = np.float64) -> np.ndarray:
+    """Zeros that start on a cache line, so that no vector straddles two."""
+    room = np.zeros(size + BYTES, dtype)
+    return room[-room.ctypes.data % BYTES // room.itemsize :][:size]
+
+
+class _Vector(types.Type):
+    def __init__(self, real: Any) -> None:
+        self.real, self.lanes = real, BYTES * 8 // real.bitwidth
+        super().__init__(f"vector of {real}")
+
+
+@register_model(_Vector)
+class _Model(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: _Vector) -> None:
+        super().__init__(manager, kind, ir.VectorType(manager.lookup(kind.real).get_value_type(), kind.lanes))
+
+
+def _address(context: Any, build: Any, signature: Any, values: Any) -> Any:
+    data = context.make_array(signature.args[0])(context, build, values[0]).data
+    vector = context.get_value_type(_Vector(signature.args[0].dtype))
+    return build.bitcast(build.gep(data, [values[1]]), vector.as_pointer())
+
+
+@intrinsic
+def load(_: Any, array: Any, at: Any) -> Any:
+    """The vector that starts at array[at]."""
+    return _Vector(array.dtype)(array, types.intp), lambda *call: call[1].load(_address(*call), align=4)
+
+
+@intrinsic
+def store(_: Any, array: Any, at: Any, vector: Any) -> Any:
+    def generate(*call: Any) -> None:
+        call[1].store(call[3][2], _address(*call), align=4)
+
+    return types.none(array, types.intp, _Vector(array.dtype)), generate
+
+
+@intrinsic
+def splat(_: Any, array: Any, number: Any) -> Any:
+    """The number in every lane, in the array's precision."""
+
+    def generate(context: Any, build: Any, signature: Any, values: Any) -> Any:
+        kind = context.get_value_type(signature.return_type)
+        first = build.insert_element(kind(None), values[1], _INDEX(0))
+        return build.shuffle_vector(first, first, ir.VectorType(_INDEX, kind.count)(None))
+
+    return _Vector(array.dtype)(array, array.dtype), generate
+
+
+Combine = Callable[[Any, Any, Any], Any]
+
+
+def _lanewise(combine: Combine) -> Any:
+    @intrinsic
+    def each(_: Any, a: Any, b: Any) -> Any:
+        return a(a, a), lambda context, build, signature, values: combine(build, *values)
+
+    return each
+
+
+def _across(combine: Combine) -> Any:
+    def generate(context: Any, build: Any, signature: Any, values: Any) -> Any:
+        vector, lanes = values[0], values[0].type.count
+        for step in (8, 4, 2, 1)[lanes == 8 :]:
+            partners = ir.VectorType(_INDEX, lanes)([lane ^ step for lane in range(lanes)])
+            vector = combine(build, vector, build.shuffle_vector(vector, vector, partners))
+        return build.extract_element(vector, _INDEX(0))
+
+    return intrinsic(lambda _, vector: (vector.real(vector), generate))
+
+
+def _smaller(build: Any, a: Any, b: Any) -> Any:
+    return build.select(build.fcmp_ordered("<", a, b), a, b)
+
+
+def _arithmetic(operation: Any, instruction: str) -> None:
+    each = _lanewise(lambda build, a, b: getattr(build, instruction)(a, b, flags=("contract",)))
+    overload(operation)(lambda a, b: (lambda a, b: each(a, b)) if isinstance(a, _Vector) else None)
+
+
+_arithmetic(operator.add, "fadd")
+_arithmetic(operator.sub, "fsub")
+_arithmetic(operator.mul, "fmul")
+
+minimum = _lanewise(_smaller)
+"""The smaller of two vectors in each lane, or the second where the first is NaN."""
+least = _across(_smaller)
+summed = _across(lambda build, a, b: build.fadd(a, b))
