@@ -175,9 +175,8 @@ def main() -> int:
     pythons = {"PGMax": options.pgmax_python, "compiled-knowledge": options.ck_python}
     with tempfile.TemporaryDirectory() as folder:
         for table in options.only or TABLES:
-            print(
-                f"\n| {table} | ours | peer | ratio | goal | check | build | first call | peak MB |\n|{'---|' * 9}"
-            )
+            print(f"\n| {table} | ours | peer | ratio | goal | check | build | first call | peak MB |")
+            print("|" + "---|" * 9)
             rows = [row for row in rows_of(table, options, Path(folder)) if options.titled in row.title]
             results = [report(row, pythons, Path(folder)) for row in rows]
             passed &= all(met for _, met in results)

@@ -7,6 +7,7 @@ import argparse
 import resource
 import time
 import warnings
+import zlib
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -27,14 +28,17 @@ from msrf_patterns.restoration import SWEEPS
 
 
 def row(title: str, truths: list[np.ndarray], noise: Noise, infer: Callable[[np.ndarray], Any]) -> None:
-    rng = np.random.default_rng(0)
-    noisy = [noise.corrupt(truth, rng) for truth in truths]
+    noisy = [noise.corrupt(truth, np.random.default_rng(zlib.crc32(truth.tobytes()))) for truth in truths]
     noisy = [image if image.dtype == bool else image.round().clip(0, 255).astype(np.uint8) for image in noisy]
     infer(noisy[0][:8, :8])  # loads the kernels
     start = time.perf_counter()
-    found = np.concatenate([np.ravel(infer(image)) for image in noisy])
-    seconds, truth = (time.perf_counter() - start) / len(truths), np.concatenate([t.ravel() for t in truths])
-    scores = f"{average_precision_score(truth, found):.4f} | {np.mean((found > 0.5) != truth):.3%}"
+    found = [np.ravel(infer(image)) for image in noisy]
+    seconds, flat = (time.perf_counter() - start) / len(truths), [truth.ravel() for truth in truths]
+    precisions = [
+        average_precision_score(np.concatenate(flat[::n]), np.concatenate(found[::n])) for n in (1, 5)
+    ]
+    wrong = np.mean((np.concatenate(found) > 0.5) != np.concatenate(flat))
+    scores = f"{precisions[0]:.4f} | {precisions[1]:.4f} | {wrong:.3%}"
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000
     print(f"| {title} | {noise} | {len(truths)} | {scores} | {seconds:.1f} | {peak:.0f} |", flush=True)
 
@@ -94,9 +98,7 @@ if __name__ == "__main__":
     parser.add_argument("--every", type=int, default=1, help="take every nth map")
     parser.add_argument("--tile", type=int, default=1, help="one large image: the first map, n by n times")
     warnings.simplefilter("ignore", mg.ConvergenceWarning)
-    print(
-        "| method | noise | images | average precision | wrong pixels | seconds an image | peak MB |\n|"
-        + "---|" * 7
-    )
+    print("| method | noise | images | AP | AP on every fifth | wrong pixels | seconds an image | peak MB |")
+    print("|" + "---|" * 8)
     arguments = parser.parse_args()
     (leaves if arguments.leaves else contours)(arguments)

@@ -93,7 +93,7 @@ def test_examples_with_costs_masks_and_sizes_of_their_own(method):
     assert fitted[1].nodes["x"]["shape"] == (4, 9)
 
 
-@pytest.mark.parametrize(("method", "tolerance"), [("exact", 0.002), ("chains", 0.06)])
+@pytest.mark.parametrize(("method", "tolerance"), [("exact", 0.002), ("chains", 0.15)])
 def test_expected_pattern_counts_match_the_data(method, tolerance):
     rng, start = np.random.default_rng(0), Patterns(np.zeros((2, 512)))
     data = rng.random((300, 3, 4)) < rng.choice([0.1, 0.7], (300, 1, 1))

@@ -101,6 +101,11 @@ class Learner:
         self._problem, self._sweeps, self._seed = problem, sweeps, stream(np.random.default_rng(rng))
         size, cases = problem.tying.size, problem.given
         self._cases = cases * -(-_BATCH // len(cases))  # few examples get several chains each
+        if len(problem.graphs) == 1 and all(case.states is not None and not case.costs for case in cases):
+            self._cases = self._cases[:: len(self._cases) // _BATCH][
+                :_BATCH
+            ]  # all alike: few chains, run long
+        self._size = np.zeros(size)
         self._states: list[list[Any]] = [[None, None] for _ in self._cases]
         self._current, self._total, self._drift = (
             problem.tying.start.copy(),
@@ -199,15 +204,13 @@ class Learner:
         )
         full = self._curvature.ndim == 2
         latest = centred.T @ centred if full else (centred**2).sum(axis=0)
-        curvature = self._curvature + max(1 - _MEMORY, 1 / (self.taken + 1)) * (
-            latest / (_BATCH - 1) - self._curvature
+        # The step's scale comes from earlier batches: one that shared this batch's noise would bias it.
+        curvature, size = (
+            (self._curvature, self._size) if self.taken else (latest / (_BATCH - 1), np.abs(gradient))
         )
-        # A feature that the chains never show has no variance, and its size in the data stands in.
+        # A feature that the chains never show has no variance, and the size of its gradient stands in.
         damping = (
-            penalty
-            + 0.3 * np.abs(gradient)
-            + 1e-3
-            + (np.diag(curvature) if full else 0) * (0.01 + 1 / (self.taken + 1))
+            penalty + 0.5 * size + 1e-3 + (np.diag(curvature) if full else 0) * (0.01 + 1 / (self.taken + 1))
         )
         change = (
             np.linalg.solve(curvature + np.diag(damping), gradient)
@@ -218,7 +221,14 @@ class Learner:
         current = self._current + change * min(1, _LONGEST_STEP / max(np.abs(change).max(), 1e-300))
         for index, (states, _) in zip(chosen, results):
             self._states[index] = states
-        self._current, self._curvature, self.taken = current, curvature, self.taken + 1
+        self._curvature = curvature + max(1 - _MEMORY, 1 / (self.taken + 1)) * (
+            latest / (_BATCH - 1) - curvature
+        )
+        self._current, self._size, self.taken = (
+            current,
+            size + 0.1 * (np.abs(gradient) - size),
+            self.taken + 1,
+        )
         if self.taken > problem.steps // 2:
             self._total += current
             self._drift += gradient, gradient**2 + centred.var(axis=0)
@@ -242,4 +252,4 @@ class Learner:
         self._states = [list(arrays.get(f"chains{index}", (None, None))) for index in range(len(self._cases))]
 
 
-_SAVED = "taken", "_seed", "_current", "_total", "_drift", "_curvature"
+_SAVED = "taken", "_seed", "_current", "_total", "_drift", "_curvature", "_size"

@@ -15,6 +15,7 @@ import numpy as np
 
 from msrf_graph.kernels import exp, inline, kernel, loop, uniform
 from msrf_graph.simd import aligned, load, splat, store, summed
+from msrf_patterns.pyramid import WINDOWS, codes_of
 
 # The proposing model's costs are cut to these ranges, so that four columns' weights stay above 1e-308.
 _WINDOW_RANGE, _PIXEL_RANGE = 24.0, 18.0
@@ -22,6 +23,7 @@ _FORBIDDEN = 1e9  # in place of inf, which could not be subtracted again
 _EDGE = 64  # the context of a band that has no row beyond it
 _OFF = 1.0 - (np.arange(8) >> np.arange(3)[:, None] & 1).ravel()  # (3, 8): which pixels of a column are off
 _SIGN = 1 - 2 * _OFF
+_BAND = codes_of(WINDOWS[:, ::-1].swapaxes(1, 2))  # the pattern of three columns (a, b, c)
 
 
 class Tables(NamedTuple):
@@ -29,37 +31,31 @@ class Tables(NamedTuple):
 
     upper: np.ndarray  # (65, 512) by context and columns (a, b, c): the weight of the first three windows
     lower: np.ndarray  # (65, 512) that of the other two
+    blank: np.ndarray  # (512,) their product where both contexts are empty, as most are
     residuals: np.ndarray  # (levels, 512)
 
 
-def tables_of(costs: np.ndarray, proposal: np.ndarray, height: int) -> Tables:
-    """For an image of this many rows. Any temperature is already in the costs."""
-    lowest = proposal.min() if proposal.min() < np.inf else 0.0
-    proposal = np.minimum(proposal - lowest, _WINDOW_RANGE)
+def proposing(costs: np.ndarray, height: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For an image of this many rows: `Tables.upper` and `lower`, and the costs that they amount to."""
+    lowest = costs.min() if costs.min() < np.inf else 0.0
+    costs = np.minimum(costs - lowest, _WINDOW_RANGE)
+    upper, lower = aligned(2 * 65 * 512).reshape(2, 65, 512)
+    weights, context = np.exp(-costs), np.arange(64)[:, None]
+    middle = weights[_BAND] if height > 1 else 1.0
+    upper[:_EDGE] = weights[context | (_BAND & 7) << 6] * weights[context >> 3 | (_BAND & 63) << 3] * middle
+    lower[:_EDGE] = weights[_BAND >> 3 | (context & 7) << 6] * weights[_BAND >> 6 | context << 3]
+    upper[_EDGE], lower[_EDGE] = (
+        weights[(_BAND & 63) << 3] * middle,
+        weights[_BAND >> 3] if height > 2 else 1.0,
+    )
+    return upper, lower, costs + lowest
+
+
+def tables_of(costs: np.ndarray, upper: np.ndarray, lower: np.ndarray, proposed: np.ndarray) -> Tables:
+    """Any temperature is already in the costs."""
     residuals = np.minimum(costs, _FORBIDDEN)
-    residuals[0] -= proposal + lowest
-    tables = Tables(*aligned(2 * 65 * 512).reshape(2, 65, 512), residuals)
-    _fill(np.exp(-proposal), height, tables.upper, tables.lower)
-    return tables
-
-
-@loop
-def _fill(weights: np.ndarray, height: int, upper: np.ndarray, lower: np.ndarray) -> None:
-    for columns in range(512):
-        band = 0  # as a pattern
-        for row in range(3):
-            for column in range(3):
-                band |= (columns >> 3 * (2 - column) + row & 1) << 3 * row + column
-        middle = weights[band] if height > 1 else 1.0
-        for context in range(64):
-            upper[context, columns] = (
-                weights[context | (band & 7) << 6] * weights[context >> 3 | (band & 63) << 3] * middle
-            )
-            lower[context, columns] = (
-                weights[band >> 3 | (context & 7) << 6] * weights[band >> 6 | context << 3]
-            )
-        upper[_EDGE, columns] = weights[(band & 63) << 3] * middle
-        lower[_EDGE, columns] = weights[band >> 3] if height > 2 else 1.0
+    residuals[0] -= proposed
+    return Tables(upper, lower, np.multiply(upper[0], lower[0], out=aligned(512)), residuals)
 
 
 @kernel
@@ -123,17 +119,28 @@ def _own(column: int, first: float, second: float, third: float) -> float:
 
 @inline
 def _forward(
-    before: np.ndarray, upper: np.ndarray, lower: np.ndarray, chances: tuple, scale: float, after: np.ndarray
+    before: np.ndarray,
+    tables: Tables,
+    above: int,
+    below: int,
+    chances: tuple,
+    scale: float,
+    after: np.ndarray,
 ) -> float:
-    """after[b, c] = scale * own[c] * sum over a of before[a, b] * (upper * lower)[a, b, c]. Gives its sum."""
-    own, sums = splat(after, scale), splat(after, 0.0)
+    """after[b, c] = scale * own[c] * sum over a of before[a, b] * weight[a, b, c]. Returns its sum."""
+    own, sums, upper, lower = splat(after, 1.0), splat(after, 0.0), tables.upper[above], tables.lower[below]
     for row in range(3):
         own = own * (load(_OFF, 8 * row) + load(_SIGN, 8 * row) * splat(after, chances[row]))
+    own = own * splat(after, scale)
     for b in range(8):
         weights = splat(after, 0.0)
-        for a in range(8):
-            at = 64 * a + 8 * b
-            weights = weights + load(upper, at) * load(lower, at) * splat(after, before[8 * a + b])
+        if above or below:
+            for a in range(8):
+                weight = load(upper, 64 * a + 8 * b) * load(lower, 64 * a + 8 * b)
+                weights = weights + weight * splat(after, before[8 * a + b])
+        else:
+            for a in range(8):
+                weights = weights + load(tables.blank, 64 * a + 8 * b) * splat(after, before[8 * a + b])
         store(after, 8 * b, weights * own)
         sums = sums + weights * own
     return summed(sums)
@@ -157,9 +164,7 @@ def _propose(
         forward[0, column] = _own(column, first[0], second[0], third[0])
     for x in range(width):  # forward[x + 1] is over the columns x and x + 1
         scales[x], own = 1 / total, (first[x + 1], second[x + 1], third[x + 1])
-        total = _forward(
-            forward[x], tables.upper[above[x]], tables.lower[below[x]], own, scales[x], forward[x + 1]
-        )
+        total = _forward(forward[x], tables, above[x], below[x], own, scales[x], forward[x + 1])
     b, c, target = 0, 0, uniform(position + width) * total
     for column in range(8):
         b = column if target >= 0 and forward[width, 8 * column] > 0 else b

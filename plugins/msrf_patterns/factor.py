@@ -1,6 +1,7 @@
 """E(x) is the sum of costs[level, pattern] over the 3x3 window of every pixel of every level."""
 
 import itertools
+import math
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any, ClassVar, Self
@@ -99,11 +100,16 @@ class Patterns(mg.Factor):
 
 @lru_cache(8)
 def _tables(factor: Patterns, temperature: float, turned: bool, height: int) -> bands.Tables:
+    order, nearby = TRANSPOSED if turned else np.arange(512), 1.1 ** round(math.log(temperature, 1.1))
+    costs = factor.costs.take(order, axis=1) / temperature
+    return bands.tables_of(costs, *_proposing(factor, nearby, turned, height))
+
+
+@lru_cache(8)
+def _proposing(factor: Patterns, temperature: float, turned: bool, height: int) -> tuple[np.ndarray, ...]:
+    """These take long to make, so annealing proposes from a few temperatures only."""
     proposal = factor.costs[0] if factor.proposal is None else factor.proposal
-    order = TRANSPOSED if turned else np.arange(512)
-    return bands.tables_of(
-        factor.costs.take(order, axis=1) / temperature, proposal[order] / temperature, height
-    )
+    return bands.proposing((proposal[TRANSPOSED] if turned else proposal) / temperature, height)
 
 
 def pattern_counts(image: ArrayLike, levels: int) -> np.ndarray:

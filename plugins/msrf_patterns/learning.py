@@ -111,6 +111,8 @@ class Training:
         if wear is None:
             wear = _WEAR * (_is_thin(self.maps) and not self.greys)
         self.maps = [_worn(image, wear, generator) for image in self.maps]
+        if not self.greys:  # transposing changes no count, and leaves fewer shapes of model
+            self.maps = [image.T.copy() if len(image) > image.shape[1] else image for image in self.maps]
         self.costs = [
             {"x": with_gaps(own.gaps(own.corrupt(image, generator)))}
             for image, own in zip(self.maps, noises * len(self.maps))

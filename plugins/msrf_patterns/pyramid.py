@@ -8,14 +8,14 @@ WINDOWS = (np.arange(512)[:, None] >> np.arange(9) & 1).reshape(512, 3, 3)
 """The pixels of each pattern."""
 
 
-def _codes(windows: np.ndarray) -> np.ndarray:
+def codes_of(windows: np.ndarray) -> np.ndarray:
     return windows.reshape(512, 9) @ (1 << np.arange(9))
 
 
-TRANSPOSED = _codes(WINDOWS.swapaxes(1, 2))
+TRANSPOSED = codes_of(WINDOWS.swapaxes(1, 2))
 """Each pattern's code, when rows and columns are exchanged."""
 _TURNED = [
-    _codes(np.rot90(side, turns, (1, 2))) for side in (WINDOWS, WINDOWS[:, ::-1]) for turns in range(4)
+    codes_of(np.rot90(side, turns, (1, 2))) for side in (WINDOWS, WINDOWS[:, ::-1]) for turns in range(4)
 ]
 CLASSES = np.unique(np.min(_TURNED, axis=0), return_inverse=True)[1]
 """Each pattern's number among the 102 that rotations and mirrors leave distinct."""

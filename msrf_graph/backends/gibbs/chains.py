@@ -45,7 +45,9 @@ class Sampler:
         self.work = (
             len(field.cliques.variables) * int(field.cardinalities.max(initial=0)) + len(field.unary) + 1
         )
-        self.threaded = self.work > 2000 or len(self.blocks.variables) > 50
+        self.threaded = (
+            field.declared > 500 if self.movers else self.work > 2000 or len(self.blocks.variables) > 50
+        )
 
     @cached_property
     def sites(self) -> kernels.Sites:
@@ -132,7 +134,7 @@ class Sampler:
 
     def batch(self, total: int) -> int:
         """Sweeps for one kernel call: a hundredth of the run, long enough to repay it, under a second."""
-        return max(1, min(max(total // 100, 50 * (self.work > 50_000)), 100_000_000 // self.work))
+        return max(1, min(max(total // 100, 50 * (self.work > 50_000)), 200_000_000 // self.work))
 
     def typical_cost(self) -> float:
         """The median range of a clique's costs, which sets the scale of annealing."""

@@ -130,7 +130,7 @@ def _ranks(joins: Joins) -> np.ndarray:
     order, children = [len(joins.children) - 1], joins.children.tolist()
     for node in order:  # it grows as it is read
         order += children[node] * (children[node][0] >= 0)
-    nodes = np.array([node for node in reversed(order) if children[node][0] >= 0])
+    nodes = np.array([node for node in reversed(order) if children[node][0] >= 0] or order)
     gone = np.bitwise_or.reduce(joins.shared[joins.children[nodes]], axis=1) & ~joins.shared[nodes]
     flags = np.unpackbits(gone.astype("<u8").view(np.uint8), axis=1, bitorder="little")
     return np.where(flags.any(axis=0), 1.0 + flags.argmax(axis=0), 0.0)[joins.places]

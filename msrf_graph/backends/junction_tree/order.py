@@ -67,7 +67,7 @@ def following(cliques: Cliques, free: np.ndarray, rank: np.ndarray) -> Order:
 def _annealed(cliques: Cliques, free: np.ndarray, best: Order) -> Order:
     """Ever longer runs, two at a time, for as long as the last one helped or the order is nearly in reach."""
     size = len(cliques.kinds) * (10 + len(best.variables) / 32)  # the effort of a sweep
-    if not (best.complete and _WORTH_ANNEALING < best.work < _PAST_ANNEALING and size < 2e6):
+    if not (best.complete and _WORTH_ANNEALING < best.work < _PAST_ANNEALING and 1000 < size < 2e6):
         return best
     sweeps, spent = int(3e7 / size) + 1, 0.0
     while (spent := spent + sweeps * size) < min(_SEARCH_SHARE * best.work, _MOST_ANNEALING):

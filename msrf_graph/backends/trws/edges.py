@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from msrf_graph.backends.arrays import lowest
+from msrf_graph.backends.arrays import first_least, lowest
 from msrf_graph.backends.bands import radius
 from msrf_graph.kernels import inline, kernel, loop
 from msrf_graph.model.field import Cliques, Field
@@ -236,13 +236,11 @@ def _decode(
                 graph.values[graph.tables[table, START] :],
                 work.dtype.type(graph.weights[graph.links[link, CLIQUE]]),
             )
-            if reach := graph.tables[table, RADIUS]:  # beyond it, all states pay the same
+            reach = graph.tables[table, RADIUS]
+            if reach:  # beyond it, all states pay the same
                 for x in range(max(given - reach + 1, 0), min(given + reach, count)):
                     work[x] += weight * (row[abs(x - given)] - row[reach])
             else:
                 for x in range(count):
                     work[x] += weight * row[given * size + x]
-        best = 0
-        for x in range(count):
-            best = x if work[x] < work[np.uint64(best)] else best
-        states[variable] = best
+        states[variable] = first_least(work, count, 0)
