@@ -3,19 +3,22 @@ VENV ?= .venv
 DATA ?= data
 CK_PYTHON ?= python3.12
 
-.PHONY: demo test lint bench models
+.PHONY: demo test lint site bench models
 
 demo: $(VENV)/.base
 	$(VENV)/bin/msrf demo -o demo-output
 
 test: $(VENV)/.test
-	$(VENV)/bin/pytest
+	$(VENV)/bin/pytest --numprocesses 2 --dist loadgroup
 
 lint: $(VENV)/.test
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
 	$(VENV)/bin/lint-imports
+
+site: $(VENV)/.test
+	$(VENV)/bin/mkdocs build --quiet --strict
 
 bench: $(VENV)/.bench $(VENV)-pgmax/.ready $(VENV)-ck/.ready
 	$(VENV)/bin/python benchmarks/engine.py --data "$(DATA)" --pgmax-python $(VENV)-pgmax/bin/python \
@@ -27,7 +30,7 @@ bench: $(VENV)/.bench $(VENV)-pgmax/.ready $(VENV)-ck/.ready
 # The shipped contour models, from the BSDS500 training boundaries.
 models: $(VENV)/.base
 	$(VENV)/bin/msrf learn "$(DATA)/bsds/train" --flip 0.2 --gaussian 150 100 40 -o plugins/msrf_patterns/models/posterior.npz
-	$(VENV)/bin/msrf learn "$(DATA)/bsds/train" --wear 0.05 --steps 1000 -o plugins/msrf_patterns/models/prior.npz
+	$(VENV)/bin/msrf learn "$(DATA)/bsds/train" --steps 1000 -o plugins/msrf_patterns/models/prior.npz
 
 $(VENV)/bin/pip:
 	$(PYTHON) -m venv $(VENV)
@@ -36,7 +39,10 @@ $(VENV)/.base: pyproject.toml | $(VENV)/bin/pip
 	$(VENV)/bin/pip install --quiet --editable .
 	touch $@
 
-$(VENV)/.test $(VENV)/.bench: $(VENV)/.%: pyproject.toml | $(VENV)/bin/pip
+$(VENV)/.test $(VENV)/.site: $(VENV)/.test
+	$(VENV)/bin/mkdocs build --quiet --strict
+
+bench: $(VENV)/.%: pyproject.toml | $(VENV)/bin/pip
 	$(VENV)/bin/pip install --quiet --editable ".[$*]"
 	touch $@ $(VENV)/.base
 

@@ -40,7 +40,7 @@ from msrf_graph.model.graph import add_factor, submodel, variables
 from msrf_graph.planning import Plan, plan
 from msrf_graph.queries import energy, joint, log_partition, marginals, most_probable, sample, steps
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "TRWS",

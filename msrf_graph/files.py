@@ -41,8 +41,8 @@ __all__ = [
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
-MAX_BYTES = 10**9
-"""The most that a file may hold, once it is decompressed."""
+MAX_BYTES, MAX_TEXT = 10**9, 250_000_000
+"""The most that a file, and a text file, may hold once it is decompressed."""
 _PIECE = 1 << 24
 
 
@@ -57,37 +57,36 @@ def about(path: PathLike) -> Iterator[None]:
         raise TooLarge(f"{path}: {error}") from error
 
 
-def _check_size(size: int) -> None:
-    if size > MAX_BYTES:
-        raise TooLarge(f"it holds more than the limit of {amount(MAX_BYTES)}")
+def _check_size(size: int, limit: int) -> None:
+    if size > limit:
+        raise TooLarge(f"it holds more than the limit of {amount(limit)}")
 
 
-def read_bytes(path: PathLike) -> bytes:
+def read_bytes(path: PathLike, limit: int = MAX_BYTES) -> bytes:
     """The contents, decompressed if the name ends in `.gz`."""
-    _check_size(os.path.getsize(path))
+    _check_size(os.path.getsize(path), limit)
     if Path(path).suffix.lower() != ".gz":
         with open(path, "rb") as plain:  # a pipe or a device has no size to check beforehand
-            data = b"".join(_pieces(plain))
-        return data
+            return b"".join(_pieces(plain, limit))
     try:
         with gzip.open(path) as packed:
-            for _ in _pieces(packed):  # only measures it
-                pass
+            size = sum(map(len, _pieces(packed, limit)))  # measured before any of it is kept
             packed.seek(0)
-            return packed.read()
+            return packed.read(size)
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise FormatError(f"it cannot be read as gzip: {error}") from None
 
 
-def _pieces(file: Any) -> Iterator[bytes]:
+def _pieces(file: Any, limit: int) -> Iterator[bytes]:
     size = 0
     while piece := file.read(_PIECE):
-        _check_size(size := size + len(piece))
+        _check_size(size := size + len(piece), limit)
         yield piece
 
 
 def decode(data: bytes) -> str:
     """UTF-8 text, with any byte-order mark dropped and any line ending made a newline."""
+    _check_size(len(data), MAX_TEXT)
     try:
         return io.TextIOWrapper(io.BytesIO(data), "utf-8-sig").read()
     except UnicodeDecodeError:
@@ -97,7 +96,7 @@ def decode(data: bytes) -> str:
 
 
 def read_text(path: PathLike) -> str:
-    return decode(read_bytes(path))
+    return decode(read_bytes(path, MAX_TEXT))
 
 
 def write_bytes(path: PathLike, data: bytes) -> None:
@@ -179,7 +178,7 @@ def read_arrays(path: PathLike, kind: str, version: int) -> Iterator[dict[str, n
         data = read_bytes(path)
         try:
             with zipfile.ZipFile(io.BytesIO(data)) as archive:
-                _check_size(sum(member.file_size for member in archive.infolist()))
+                _check_size(sum(member.file_size for member in archive.infolist()), MAX_BYTES)
                 arrays = {Path(name).stem: _array(archive.read(name)) for name in archive.namelist()}
             if str(arrays.get("kind")) != kind:
                 raise FormatError(f"it is not a {kind}")

@@ -16,7 +16,7 @@ import numba
 import numpy as np
 from numba.extending import overload
 
-__all__ = ["exp", "in_parallel", "inline", "kernel", "log", "loop", "total", "uniform"]
+__all__ = ["checkpoint", "exp", "in_parallel", "inline", "kernel", "log", "loop", "total", "uniform"]
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -25,10 +25,21 @@ Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 # Of the fastmath flags only fused multiply-add: the others would break `inf`, which forbids a state.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}, "no_cfunc_wrapper": True}
 
-kernel: Decorator = numba.njit(cache=True, _nrt=True, **_OPTIONS)
+
+def _cached(**options: Any) -> Decorator:
+    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
+        try:
+            return numba.njit(cache=True, **{**_OPTIONS, **options})(function)
+        except RuntimeError:  # numba found nowhere to write: neither beside the source nor in the user's home
+            return numba.njit(**{**_OPTIONS, **options})(function)
+
+    return decorate
+
+
+kernel = _cached(_nrt=True)
 """Compile a function."""
 
-loop: Decorator = numba.njit(cache=True, _nrt=False, **_OPTIONS)
+loop = _cached(_nrt=False)
 """Compile a function that allocates nothing. Its slices cost no reference counting."""
 
 inline: Decorator = numba.njit(_nrt=False, forceinline=True, no_cpython_wrapper=True, **_OPTIONS)
@@ -92,7 +103,7 @@ def _log(x: Any) -> Callable[[Any], Any]:
     return compiled
 
 
-@numba.njit(cache=True, _nrt=False, **{**_OPTIONS, "fastmath": {"reassoc"}})
+@_cached(_nrt=False, fastmath={"reassoc"})
 def total(values: np.ndarray) -> float:
     """The float64 sum of a contiguous vector, vectorised."""
     result = 0.0
@@ -128,26 +139,46 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.cache_clear)  # a forked child has none of the pool's threads
 
 
+_local = threading.local()
+
+
+def _as_helper(stopping: threading.Event, share: Callable[[int], None], first: int) -> None:
+    _local.stopping = stopping
+    share(first)
+
+
+def checkpoint() -> None:
+    """Call it now and then in a long task of `in_parallel`, so that Ctrl-C need not wait for its end."""
+    if hasattr(_local, "stopping") and _local.stopping.is_set():
+        raise KeyboardInterrupt
+
+
 def in_parallel(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """`[function(item) for item in items]`, on up to `MSRF_THREADS` threads (default: one a core).
 
     Cut the work by its size, never by the thread count, and the answer is the same on any machine.
     """
     work = list(items)
-    if len(work) < 2 or threading.current_thread().name.startswith("msrf-kernel"):
+    checkpoint()
+    if len(work) < 2 or hasattr(_local, "stopping"):
         return [function(item) for item in work]
     threads = min(_threads(), len(work))
     results: list[Any] = [None] * len(work)
 
     def share(first: int) -> None:
         for index in range(first, len(work), threads):
-            results[index] = function(work[index])
+            if not stopping.is_set():
+                results[index] = function(work[index])
 
-    others = [_pool().submit(share, first) for first in range(1, threads)]
+    stopping = threading.Event()
+    others = [_pool().submit(_as_helper, stopping, share, first) for first in range(1, threads)]
     try:
         share(0)
-    finally:
         wait(others)
+    except BaseException:  # Ctrl-C reaches the main thread alone
+        stopping.set()
+        wait(others)
+        raise
     for other in others:
         other.result()
     return results

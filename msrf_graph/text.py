@@ -18,6 +18,13 @@ def amount(size: float) -> str:
     return f"{size:.0f} EB"
 
 
+def aligned(rows: Rows) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows)]
+    return "\n".join(
+        "  ".join(cell.ljust(width) for cell, width in zip(row, widths)).rstrip() for row in rows
+    )
+
+
 class Tabular:
     """Prints as a title over a table, whose first row is the header."""
 
@@ -28,9 +35,7 @@ class Tabular:
 
     def __repr__(self) -> str:
         title, rows = self._table()
-        widths = [max(map(len, column)) for column in zip(*rows)]
-        lines = ["  ".join(cell.ljust(width) for cell, width in zip(row, widths)).rstrip() for row in rows]
-        return "\n".join([title, *lines])
+        return f"{title}\n{aligned(rows)}"
 
     def _repr_html_(self) -> str:
         title, rows = self._table()

@@ -121,3 +121,19 @@ def test_it_says_when_it_compiles(msrf, tmp_path):
         True,
         False,
     ]
+
+
+def test_evidence_and_results_by_name(msrf):
+    network = mg.read("m.bif")
+    first, second = mg.variables(network)
+    seen = f"{second}={network.nodes[second]['states'][0]}"
+    assert msrf(f"solve m.bif --observe {seen}")[1] == msrf("solve m.bif --evidence e")[1]
+    assert msrf("solve m.uai --observe 1=0")[1] == msrf("solve m.uai --evidence e")[1]
+    lines = [line.split() for line in msrf(f"solve m.bif --observe {seen} --table")[1].splitlines()]
+    assert lines[:2] == [
+        ["node", "state", "probability"],
+        [first, network.nodes[first]["states"][0], "0.0625"],
+    ]
+    for wrong, cause in [("Wte=x", second), (f"{second}=x", "the states of"), ("x", "NODE=STATE")]:
+        assert cause in msrf(f"solve m.bif --observe {wrong}")[2]
+    assert "another state" in msrf("solve m.uai --evidence e --observe 1=1")[2]

@@ -78,3 +78,49 @@ def test_a_factor_too_large_for_a_table_is_refused(backend, arity):
     mg.add_factor(graph, Parity(1.0), range(arity))
     with pytest.raises(mg.TooLarge):
         mg.marginals(graph, backend)
+
+
+def test_conditioning_when_memory_is_short():
+    graph = potts(nx.grid_2d_graph(9, 9), 0.7, noise=1)
+    graph.edges[(4, 4), (4, 5)]["factor"] = mg.Potts(np.inf)
+    small = mg.Auto(max_memory=mg.plan(graph).memory / 2)
+    assert mg.plan(graph, auto=small).memory <= small.max_memory
+    found, truth = mg.marginals(graph, small), mg.marginals(graph)
+    assert (found.exact, found.log_z) == (True, pytest.approx(truth.log_z))
+    assert largest_difference(found, truth) < 1e-12
+    assert mg.log_partition(graph, small) == pytest.approx(truth.log_z)
+    assert mg.most_probable(graph, small).energy == pytest.approx(mg.most_probable(graph).energy)
+    draws = mg.sample(graph, small, n=4000, rng=0)
+    assert max(abs(draws[node].mean() - truth[node][1]) for node in graph) < 0.04
+
+
+def test_annealing_finds_a_better_order(monkeypatch):
+    graph = potts(nx.random_regular_graph(3, 170, seed=0), 0.5)
+    annealed = mg.plan(graph)
+    monkeypatch.setattr("msrf_graph.backends.junction_tree.order._WORTH_ANNEALING", np.inf)
+    assert annealed.work < mg.plan(graph).work / 2
+
+
+@pytest.mark.parametrize("count", [8, 150])
+def test_rows_together_equal_rows_alone(count):
+    rng, graph = (
+        np.random.default_rng(0),
+        potts(nx.disjoint_union(nx.petersen_graph(), nx.path_graph(2)), 0.7, 3, 1),
+    )
+    graph.add_node("alone", states=1, cost=[2.0])
+    graph.nodes[3]["cost"] = [np.inf, 0, np.inf]
+    field = mg.compile(graph)
+    rows = [{node: rng.integers(3) for node in rng.choice([0, 1, 5, 10], 2).tolist()} for _ in range(count)]
+    costs = [{7: rng.normal(0, 500, 3)} for _ in range(count)]
+    assert mg.JunctionTree().rows(field, np.tile(field.unary, (count, 1)), "marginals")
+    together = [
+        query(field, evidence=rows, costs=costs)
+        for query in (mg.marginals, mg.most_probable, mg.log_partition)
+    ]
+    for row, own, marginals, best, log_z in zip(rows, costs, *together):
+        alone = mg.marginals(field, evidence=row, costs=own)
+        assert largest_difference(marginals, alone) < 1e-10
+        assert (marginals.log_z, log_z) == pytest.approx((alone.log_z,) * 2)
+        assert best.energy == pytest.approx(mg.most_probable(field, evidence=row, costs=own).energy)
+    with pytest.raises(mg.ImpossibleEvidence, match=f"row {count}"):
+        mg.marginals(field, evidence=[*rows, {3: 0}])

@@ -80,3 +80,19 @@ def test_init_picks_the_fixed_point():
 def test_runaway_messages_do_not_overflow():
     graph = potts(nx.complete_graph(8), np.inf, noise=1)
     assert np.isfinite(mg.log_partition(graph, mg.LoopyBP(iterations=3000, damping=0, tolerance=0)))
+
+
+@pytest.mark.parametrize(
+    "pair", [mg.Potts(0.9), mg.TruncatedLinear(0.4, 1.3), mg.TruncatedQuadratic(0.1, 1)], ids=repr
+)
+@pytest.mark.parametrize("states", [2, 12])
+def test_quick_pair_messages_are_exact_on_a_chain(pair, states):
+    weights = np.empty((0, 40)), np.random.default_rng(0).uniform(0.2, 2, (1, 39))
+    graph, known = (
+        image((1, 40), mg.Grid(pair, weights), states),
+        {"x": np.ma.masked_not_equal([np.arange(40) % 9], 1)},
+    )
+    found, truth = (mg.marginals(graph, backend, evidence=known) for backend in ("loopy-bp", "junction-tree"))
+    assert largest_difference(found, truth) < 1e-7
+    assert found.log_z == pytest.approx(truth.log_z)
+    assert mg.most_probable(graph, "loopy-bp").energy == pytest.approx(mg.most_probable(graph).energy)

@@ -11,19 +11,20 @@ from typing import NamedTuple
 
 import numpy as np
 
+from msrf_graph.backends.bands import radius
 from msrf_graph.kernels import kernel
 from msrf_graph.model.factor import Shape
 from msrf_graph.model.field import Field, grouped
 
 # The columns of `Lanes.blocks`. The last five say where the block starts in those arrays.
-WIDTH, ARITY, STATES, SHAPES, EDGES, MESSAGES, ENTRIES, VALUES = range(8)
+WIDTH, ARITY, STATES, RADIUS, SHAPES, EDGES, MESSAGES, ENTRIES, VALUES = range(9)
 MAX_WIDTH = 256
 _SHARED = 16  # cliques from which a kind gets blocks of its own, and keeps its table once
 _RUN = 16  # consecutive columns that repay a block copy
 
 
 class Lanes(NamedTuple):
-    blocks: np.ndarray  # (blocks, 8)
+    blocks: np.ndarray  # (blocks, 9)
     shapes: np.ndarray  # each block's cardinalities
     strides: np.ndarray  # by cardinality: the distance between a variable's states in a per-state vector
     columns: np.ndarray  # each block's (arity, width): where the variable's state 0 is
@@ -82,18 +83,20 @@ def lay_out(
     field: Field, columns: Columns, stages: Sequence[np.ndarray], convert: Convert, dtype: type
 ) -> Layout:
     """Blocks for each stage's cliques. `convert(costs (rows, n), cliques (n,))` gives their values."""
-    blocks, spans, work = [np.empty((0, 8), np.int64)], [], [np.empty(0, np.int64)]
+    blocks, spans, work = [np.empty((0, 9), np.int64)], [], [np.empty(0, np.int64)]
     shapes: list[int] = []
     lanes, edges = [np.empty(0, np.int64)], [np.empty(0, np.uint32)]
     entries = [np.empty(0, np.uint32)]
     values: list[np.ndarray] = [np.empty(0, dtype)]
-    at, count, scratch = np.zeros(8, np.int64), 0, 0
+    at, count, scratch = np.zeros(9, np.int64), 0, 0
     for stage in stages:
         first = count
         for shape, cliques, rows, costs in _groups(field, stage):
             room = 2 * sum(math.prod(shape[:axis]) for axis in range(len(shape)))
             most = max(1, min(MAX_WIDTH, max(64, (1 << 16) // room), (1 << 22) // (room + len(costs))))
             most = 1 << most.bit_length() - 1
+            positive = len(costs) < len(rows) and field.cliques.weights[cliques].min() > 0
+            reach = radius(costs[rows, 0].reshape(shape)) if positive and len(shape) == 2 else 0
             scratch = max(scratch, room * min(most, len(cliques)))
             whole = len(cliques) // most * most
             for part, width in ((slice(whole), most), (slice(whole, None), len(cliques) - whole)):
@@ -107,13 +110,13 @@ def lay_out(
                 )
                 values.append(_by_block(table.astype(dtype), width))
                 edges.append(_by_block(columns.first[field.scopes(chosen).T], width))
-                step = np.zeros(8, np.int64)
+                step = np.zeros(9, np.int64)
                 step[[EDGES, MESSAGES, VALUES]] = (
                     len(shape) * width,
                     sum(shape) * width,
                     len(costs) * width * (not alike),
                 )
-                at[:SHAPES] = width, len(shape), sum(shape)
+                at[:SHAPES] = width, len(shape), sum(shape), reach
                 blocks.append(at + step * np.arange(number)[:, None])
                 work.append(np.full(number, len(rows) * width))
                 lanes.append(chosen)

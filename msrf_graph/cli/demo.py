@@ -1,5 +1,6 @@
 """`msrf demo`: each plugin's small model on every backend, and its applications."""
 
+import io
 import textwrap
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -7,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import msrf_graph as mg
-from msrf_graph import registry
+from msrf_graph import files, registry
 from msrf_graph.cli.solve import Seed
 
 if TYPE_CHECKING:
@@ -24,12 +25,14 @@ def demo(
     from matplotlib.figure import Figure
 
     output.mkdir(parents=True, exist_ok=True)
+    files.check_outputs([output / "demo.png"], [])
     for name, make in registry.load_all("demos").items():
         example, figure, path = make(), Figure(figsize=(13, 7), layout="constrained"), output / f"{name}.png"
         print(f"{example.title}\n{'=' * len(example.title)}", flush=True)
         figure.suptitle(example.title, fontsize=14)
         print(example.run(figure) if isinstance(example, mg.Showcase) else _compare(example, figure, seed))
-        figure.savefig(path, dpi=100)
+        figure.savefig(picture := io.BytesIO(), format="png", dpi=100)
+        files.write_bytes(path, picture.getvalue())
         print(f"\nSaved {path}\n", flush=True)
 
 

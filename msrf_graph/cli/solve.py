@@ -1,5 +1,6 @@
 """`msrf solve` and `msrf compare`: queries on a model file."""
 
+import difflib
 import enum
 import math
 from pathlib import Path
@@ -8,8 +9,9 @@ from typing import Annotated, Any
 import typer
 
 import msrf_graph as mg
-from msrf_graph.batches import note
-from msrf_graph.files import check_outputs, emit
+from msrf_graph.batches import note, workers
+from msrf_graph.files import about, check_outputs, emit
+from msrf_graph.text import aligned
 
 
 class Task(enum.StrEnum):
@@ -24,6 +26,9 @@ ModelFile = Annotated[
     Path, typer.Argument(metavar="MODEL", help="A UAI, BIF, XMLBIF or NET file, or one gzipped.")
 ]
 EvidenceFile = Annotated[Path | None, typer.Option(metavar="FILE", help="A UAI evidence file.")]
+Observed = Annotated[
+    list[str] | None, typer.Option("--observe", metavar="NODE=STATE", help="Evidence by name. Repeat it.")
+]
 TaskOption = Annotated[
     Task, typer.Option(case_sensitive=False, help="Marginals, most probable states, or log10 Z.")
 ]
@@ -36,16 +41,24 @@ Output = Annotated[
 def solve(
     model: ModelFile,
     evidence: EvidenceFile = None,
+    observe: Observed = None,
     task: TaskOption = Task.MAR,
     backend: Annotated[str, typer.Option(metavar="NAME", help="See `msrf plugins`.")] = "auto",
+    table: Annotated[bool, typer.Option("--table", help="Print names, not the UAI format.")] = False,
+    jobs: Annotated[int, typer.Option(min=1, help="Processes for Gibbs chains.")] = 1,
+    scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="A Dask cluster for them.")] = None,
     seed: Seed = 0,
     output: Output = None,
 ) -> None:
     """Answer a query on a model file, in the UAI result format."""
-    field, rows = _load(model, evidence, output)
-    answers = _QUERIES[task](field, backend, evidence=rows if len(rows) > 1 else rows[0], rng=seed)
+    field, names, rows = _load(model, evidence, observe, output)
+    with workers(jobs, scheduler):
+        answers = _QUERIES[task](field, backend, evidence=rows if len(rows) > 1 else rows[0], rng=seed)
     answers = answers if len(rows) > 1 else [answers]
-    emit("\n".join([task.name, *(_line(task, field, answer) for answer in answers)]) + "\n", output)
+    if table:
+        emit("\n\n".join(_table(task, field, names, answer) for answer in answers) + "\n", output)
+    else:
+        emit("\n".join([task.name, *(_line(task, field, answer) for answer in answers)]) + "\n", output)
     for status in dict.fromkeys(answer.status for answer in answers):
         note(f"solved by {status}")
 
@@ -53,6 +66,7 @@ def solve(
 def compare(
     model: ModelFile,
     evidence: EvidenceFile = None,
+    observe: Observed = None,
     task: TaskOption = Task.MAR,
     backend: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="May be repeated. Default: all.")
@@ -61,19 +75,55 @@ def compare(
     output: Output = None,
 ) -> None:
     """Run the backends side by side on a model file: time, energy or ln Z, and error."""
-    field, rows = _load(model, evidence, output)
+    field, _, rows = _load(model, evidence, observe, output)
     tables = [mg.compare(field, _QUERIES[task], backend or None, evidence=row, rng=seed) for row in rows]
     emit("\n\n".join(map(str, tables)) + "\n", output)
 
 
-def _load(model: Path, evidence: Path | None, output: Path | None) -> tuple[mg.Field, list[dict[Any, Any]]]:
+def _load(
+    model: Path, evidence: Path | None, observe: list[str] | None, output: Path | None
+) -> tuple[mg.Field, dict[Any, str], list[dict[Any, Any]]]:
+    """The model, what each node is called, and the rows of evidence."""
     check_outputs([output], [model, evidence])
     graph = mg.read(model)
-    try:
+    with about(model):
         field = mg.compile(graph)
-    except mg.Error as error:
-        raise type(error)(f"{model}: {error}") from error
-    return field, mg.read_evidence(evidence, field) if evidence else [{}]
+    names = {node: str(graph.nodes[node].get("name", node)) for node in field.nodes}
+    rows = mg.read_evidence(evidence, field) if evidence else [{}]
+    for text in observe or ():
+        node, state = _observation(text, field, names)
+        if any(row.setdefault(node, state) != state for row in rows):
+            raise mg.ModelError(f"--observe {text}: other evidence gives {names[node]} another state")
+    return field, names, rows
+
+
+def _observation(text: str, field: mg.Field, names: dict[Any, str]) -> tuple[Any, Any]:
+    nodes = {str(node): node for node in names} | {name: node for node, name in names.items()}
+    sides = [(text[:at].strip(), text[at + 1 :].strip()) for at, mark in enumerate(text) if mark == "="]
+    if not sides:
+        raise mg.ModelError(f"--observe takes NODE=STATE, not {text!r}")
+    name, state = next((side for side in sides if side[0] in nodes), sides[0])  # either may hold a "="
+    if name not in nodes:
+        near = difflib.get_close_matches(name, list(nodes)[:10_000], 3, 0.5) or list(nodes)[:3]
+        raise mg.ModelError(f"--observe {text}: the model has no node {name!r}; it has {', '.join(near)}")
+    node = field.nodes[nodes[name]]
+    labels = {str(node.label(index)): node.label(index) for index in range(node.states)}
+    if state not in labels:
+        raise mg.ModelError(f"--observe {text}: the states of {name} are {', '.join(list(labels)[:20])}")
+    return node.name, labels[state]
+
+
+def _table(task: Task, field: mg.Field, names: dict[Any, str], answer: Any) -> str:
+    if task is Task.PR:
+        return aligned([["ln Z", f"{answer:.12g}"], ["log10 Z", _line(task, field, answer)]])
+    if task is Task.MAP:
+        return aligned([["node", "state"], *([names[node], str(state)] for node, state in answer.items())])
+    rows = (
+        [names[name], str(node.label(state)), f"{p:.6g}"]
+        for name, node in field.nodes.items()
+        for state, p in enumerate(answer[name].tolist())
+    )
+    return aligned([["node", "state", "probability"], *rows])
 
 
 def _line(task: Task, field: mg.Field, answer: Any) -> str:

@@ -17,6 +17,7 @@ from msrf_graph.formats.weights import LARGEST_COST, terms_of, weights_of
 from msrf_graph.model.field import Field
 from msrf_graph.model.graph import add_factor
 
+MAX_VARIABLES, MAX_STATES = 5_000_000, 100_000_000
 _MOST_AXES = 32  # past it, one-state variables leave a scope: numpy has only 64 axes
 
 
@@ -56,6 +57,11 @@ def parse(text: str, logs: bool) -> nx.Graph:
     if (kind := tokens.take(1, "the header")[0]).upper() not in ("MARKOV", "BAYES"):
         raise FormatError(f"a UAI model starts with MARKOV or BAYES, and this starts with {kind[:30]!r}")
     cardinalities = tokens.whole(tokens.one("the number of variables"), "a variable's number of states")
+    if len(cardinalities) > MAX_VARIABLES or sum(cardinalities) > MAX_STATES:
+        raise FormatError(
+            f"it has {len(cardinalities):,} variables with {sum(cardinalities):,} states in all, and the "
+            f"limits for a file are {MAX_VARIABLES:,} and {MAX_STATES:,}"
+        )
     if 0 in cardinalities:
         raise FormatError(f"variable {cardinalities.index(0)} has 0 states")
     scopes = []

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-_LEAST_CONTRAST = 0.08
+_LEAST_CONTRAST = 0.08  # or less if there is no noise, as in a mask of zeros and ones
 
 
 def figure_of(image: np.ndarray) -> np.ndarray | None:
@@ -19,7 +19,7 @@ def figure_of(image: np.ndarray) -> np.ndarray | None:
     if dark.all():
         return None
     low, high = image[dark].mean(), image[~dark].mean()
-    if high - low < _LEAST_CONTRAST:
+    if high - low < min(_LEAST_CONTRAST, 8 * max(image[dark].std(), image[~dark].std(), 1e-6)):
         return None
     border = np.concatenate([dark[0], dark[-1], dark[:, 0], dark[:, -1]])
     # A shape that is cropped tightly may cover much of the border, but seldom its corners.

@@ -25,7 +25,7 @@ def parse_points(text: str) -> np.ndarray:
     >>> parse_points("A leaf\\n\\nx;y\\n0,5;1\\n2;3\\n").tolist()
     [(0.5+1j), (2+3j)]
     """
-    if text.count("\n") > 2 * MAX_POINTS:
+    if text.count("\n") > MAX_POINTS + 100:
         raise mg.TooLarge(f"it has more than {MAX_POINTS:,} points")
     lines = [
         (number, line.replace("\N{MINUS SIGN}", "-").replace("\N{NO-BREAK SPACE}", " "))

@@ -23,7 +23,7 @@ STEPS = 1500
 MAX_PIXELS = 400_000_000
 _SINGLE_SHARE = 0.3  # of the steps
 _UNSEEN = 2.0  # nats
-_WEAR, _PATCH = 0.15, 5
+_WEAR, _PRIOR_WEAR, _PATCH = 0.15, 0.05, 5
 _SWEEPS, _L2 = 5, 1.0
 _CHECKPOINT = "checkpoint of msrf learn", 1
 _SAVE_SECONDS = 30
@@ -46,7 +46,7 @@ def learn(
 
     `wear` is the share of each map that is first rubbed out, in patches of 5 x 5. Whole contours hardly ever
     end, so a model of them makes it too costly to start one, and its chains miss faint contours. By default
-    it is 0.15 for maps of thin lines, and 0 for solid shapes and with `inputs`.
+    it is 0.15 for thin lines with `noise`, 0.05 without, and 0 for solid shapes and with `inputs`.
     """
     training = Training(maps, levels, noise, inputs, wear, steps, rng)
     for _ in training.run():
@@ -109,7 +109,7 @@ class Training:
         ):
             raise mg.ModelError("inputs take the place of noise, and each map needs one of its own size")
         if wear is None:
-            wear = _WEAR * (_is_thin(self.maps) and not self.greys)
+            wear = (_WEAR if noises else _PRIOR_WEAR) * (_is_thin(self.maps) and not self.greys)
         self.maps = [_worn(image, wear, generator) for image in self.maps]
         if not self.greys:  # transposing changes no count, and leaves fewer shapes of model
             self.maps = [image.T.copy() if len(image) > image.shape[1] else image for image in self.maps]

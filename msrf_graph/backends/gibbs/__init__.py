@@ -14,9 +14,9 @@ import attrs
 import numpy as np
 
 from msrf_graph.backends.base import Iterative, Run, Solution, setting
-from msrf_graph.backends.gibbs.chains import Chain, Sampler
+from msrf_graph.backends.gibbs.chains import Sampler
 from msrf_graph.backends.gibbs.mixing import Moments
-from msrf_graph.kernels import in_parallel
+from msrf_graph.backends.gibbs.stages import Chains, Report, Stage
 from msrf_graph.model.evidence import ByNode
 from msrf_graph.model.field import Field
 
@@ -51,58 +51,36 @@ class Gibbs(Iterative):
         return attrs.evolve(solution, values=draws.reshape(each * self.chains, -1)[:n])
 
 
-class _Chains(Run):
+class _Sampling(Chains):
     def __init__(self, settings: Gibbs, field: Field, rng: np.random.Generator, draws: int) -> None:
-        self.sampler = Sampler(field, settings.moves)
-        self.chains = self.sampler.start(settings.chains, settings.init, draws, rng)
-        self.burn_in, self.total, self.swept = settings.burn_in, settings.burn_in + settings.sweeps, 0
-        self.trace: list[float] = []
-
-    def step(self) -> None:
-        self.advance(1)
-
-    def finish(self) -> Solution:
-        while not self.done:  # in batches, to spare Python calls
-            self.advance(self.sampler.batch(self.total))
-        return self.solution()
-
-    def advance(self, sweeps: int) -> None:
-        raise NotImplementedError
-
-    def sweep(self, temperatures: np.ndarray, slots: np.ndarray, keep: bool) -> list[float]:
-        """One sweep of every chain at each temperature. Returns their energies."""
-
-        def run(chain: Chain) -> float:
-            chain.sweep(1 / temperatures, slots, keep)
-            return self.sampler.field.energy(chain.states)
-
-        energies = in_parallel(run, self.chains) if self.sampler.threaded else list(map(run, self.chains))
-        self.trace.append(sum(energies) / len(energies))
-        self.swept += len(temperatures)
-        self.done = self.swept == self.total
-        return energies
-
-
-class _Sampling(_Chains):
-    def __init__(self, settings: Gibbs, field: Field, rng: np.random.Generator, draws: int) -> None:
-        super().__init__(settings, field, rng, draws)
+        sampler, self.burn_in = Sampler(field, settings.moves), settings.burn_in
+        super().__init__(
+            sampler,
+            sampler.start(settings.chains, settings.init, draws, rng),
+            settings.burn_in + settings.sweeps,
+        )
         self.stops = [self.burn_in, self.burn_in + settings.sweeps // 2, self.total]  # R-hat compares halves
-        self.moments, self.pending = Moments(self.sampler), 0
+        self.moments, self.pending = Moments(sampler), 0
         self.slots = np.full(self.total, -1)  # the draw that each sweep gives
         self.slots[self.burn_in + np.arange(1, draws + 1) * settings.sweeps // max(draws, 1) - 1] = range(
             draws
         )
 
-    def advance(self, sweeps: int) -> None:
-        stop = min(self.swept + sweeps, *(stop for stop in self.stops if stop > self.swept))
-        slots, keep = self.slots[self.swept : stop], self.swept >= self.burn_in
-        self.sweep(np.ones(len(slots)), slots, keep)
-        self.pending += keep * len(slots)
-        if self.pending and stop in self.stops:
-            for chain in self.chains:
-                self.moments.add(chain.sums(self.pending), self.pending)
-                chain.forget()
-            self.pending = 0
+    def stage(self, first: int, most: int) -> Stage:
+        last = min(first + most, *(stop for stop in self.stops if stop > first))
+        keep, began = first >= self.burn_in, max(stop for stop in [0, *self.stops] if stop <= first)
+        return Stage(
+            np.ones(last - first),
+            self.slots[first:last],
+            keep,
+            (last - began) * (keep and last in self.stops),
+        )
+
+    def absorb(self, stage: Stage, reports: Sequence[Report]) -> None:
+        self.pending = 0 if stage.harvest else self.pending + stage.keep * len(stage.betas)
+        for report in reports:
+            if report.sums is not None:
+                self.moments.add(report.sums, stage.harvest)
 
     def solution(self) -> Solution:
         moments = self.moments if self.done else self.moments.so_far(self.chains, self.pending)
@@ -117,21 +95,27 @@ class _Sampling(_Chains):
         )
 
 
-class _Annealing(_Chains):
+class _Annealing(Chains):
     def __init__(self, settings: Gibbs, field: Field, rng: np.random.Generator) -> None:
-        super().__init__(settings, field, rng, 0)
-        hot = settings.hot or 2 * self.sampler.typical_cost()
-        self.temperatures = np.append(
-            np.full(self.burn_in, hot), np.geomspace(hot, hot / 50, settings.sweeps)
+        sampler = Sampler(field, settings.moves)
+        super().__init__(
+            sampler, sampler.start(settings.chains, settings.init, 0, rng), settings.burn_in + settings.sweeps
         )
-        starts = [(self.sampler.field.energy(chain.states), chain.states.copy()) for chain in self.chains]
+        hot = settings.hot or 2 * sampler.typical_cost()
+        self.temperatures = np.append(
+            np.full(settings.burn_in, hot), np.geomspace(hot, hot / 50, settings.sweeps)
+        )
+        starts = [(sampler.field.energy(chain.states), chain.states.copy()) for chain in self.chains]
         self.lowest, self.best = min(starts, key=lambda start: start[0])
 
-    def advance(self, sweeps: int) -> None:
-        temperatures = self.temperatures[self.swept : self.swept + sweeps]
-        energies = self.sweep(temperatures, np.full(len(temperatures), -1), keep=False)
-        if min(energies) < self.lowest:
-            self.lowest, self.best = min(energies), self.chains[int(np.argmin(energies))].states.copy()
+    def stage(self, first: int, most: int) -> Stage:
+        betas = 1 / self.temperatures[first : first + most]
+        return Stage(betas, np.full(len(betas), -1), keep=False, beat=self.lowest)
+
+    def absorb(self, stage: Stage, reports: Sequence[Report]) -> None:
+        for report in reports:
+            if report.states is not None and report.energy < self.lowest:
+                self.lowest, self.best = report.energy, report.states
 
     def solution(self) -> Solution:
         best = self.best

@@ -11,6 +11,7 @@ from msrf_graph.backends.feasibility import allowed_states, no_way_in, prune
 from msrf_graph.backends.gibbs import kernels, spins
 from msrf_graph.backends.gibbs.blocks import MAX_BLOCK, find_blocks
 from msrf_graph.errors import ModelError, NoSolutionFound, TooLarge
+from msrf_graph.kernels import checkpoint
 from msrf_graph.model.evidence import ByNode, starting_weights, states_of
 from msrf_graph.model.factor import Factor, evaluate
 from msrf_graph.model.field import Field, Whole
@@ -257,6 +258,7 @@ def moved(
     factor: Factor, states: np.ndarray, costs: np.ndarray, temperature: float, rng: np.random.Generator
 ) -> np.ndarray:
     """`factor.move`, checked."""
+    checkpoint()
     new = np.asarray(factor.move(states.astype(np.int64), costs, temperature, rng))
     if new.shape != states.shape or new.min() < 0 or new.max() >= costs.shape[-1]:
         raise ModelError(f"{type(factor).__name__}.move must return state indices, shaped as it got them")

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from msrf_graph.kernels import inline, kernel, loop, uniform
+from msrf_graph.kernels import checkpoint, inline, kernel, loop, uniform
 from msrf_graph.model.field import Cliques
 
 _COLD, _STEPS_A_CALL = 14.0, 2_000_000
@@ -83,6 +83,7 @@ def anneal(joins: Joins, sweeps: int, hot: float, seed: int) -> np.ndarray:
     joins = joins._replace(children=joins.children.copy(), shared=joins.shared.copy())
     betas, step = np.linspace(hot, _COLD, sweeps), max(1, _STEPS_A_CALL // len(joins.shared))
     for first in range(0, sweeps, step):
+        checkpoint()
         _rotate(joins, betas[first : first + step], (seed << 40) + 2 * first * len(joins.shared))
     return _ranks(joins)
 

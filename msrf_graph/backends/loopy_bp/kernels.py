@@ -5,10 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from msrf_graph.backends.lane_kernels import SOFT_MINIMUM, WEIGHTS, contract, fill, gather, scatter
-from msrf_graph.backends.lanes import ARITY, MAX_WIDTH, MESSAGES, SHAPES, STATES, WIDTH, Lanes
+from msrf_graph.backends.lanes import ARITY, MAX_WIDTH, MESSAGES, RADIUS, SHAPES, STATES, WIDTH, Lanes
+from msrf_graph.backends.loopy_bp.pairs import contract_banded, send_binary
 from msrf_graph.kernels import exp, inline, log, loop, total
 
 _SAFE_COST = 600.0  # exp(-600) leaves a float64 all its digits
+_SAFE_ODDS = 50.0  # and a ratio of weights within exp(50) fits a float32
 
 
 class Tables(NamedTuple):
@@ -46,6 +48,71 @@ def relax(
 
 
 @loop
+def _send(
+    lanes: Lanes,
+    tables: Tables,
+    block: int,
+    mode: int,
+    measure: bool,
+    old: np.ndarray,
+    work: np.ndarray,
+    scratch: np.ndarray,
+) -> float:
+    """From the beliefs in the first part of `work`, the new messages in its second. Or the sum of ln Z_f."""
+    about, low, mass = lanes.blocks[block], scratch, scratch[MAX_WIDTH:]
+    n, size, infinity, log_z = about[WIDTH], about[WIDTH] * about[STATES], old.dtype.type(np.inf), 0.0
+    shape = lanes.shapes[about[SHAPES] : about[SHAPES] + about[ARITY]]
+    incoming, outgoing, weights, rest = work, work[size:], work[2 * size :], work[3 * size :]
+    # A state that a belief forbids is dead whatever this clique says, so inf - inf may stay inf.
+    for i in range(size):
+        incoming[i] = incoming[i] - old[i] if incoming[i] < infinity else infinity
+    row, reach = 0, tables.spreads[block]
+    for states in shape:
+        rows = incoming[row * n : (row + states) * n]
+        _take_off_minimum(rows, states, n, low)
+        if measure:
+            log_z -= total(low[:n])
+        if tables.hard[block]:  # the only allowed entry may then be the product of the least weights
+            high = 0.0
+            for cost in rows:
+                high = cost if high < cost < infinity else high
+            reach += high
+        row += states
+
+    if mode == SOFT_MINIMUM and reach < _SAFE_COST:
+        for i in range(size):
+            weights[i] = exp(-incoming[i])
+        if about[RADIUS]:
+            contract_banded(lanes, block, np.int64(WEIGHTS), tables.weights, weights, outgoing, rest)
+        else:
+            contract(lanes, block, np.int64(WEIGHTS), tables.weights, weights, outgoing, rest)
+        for i in range(size):
+            outgoing[i] = -log(outgoing[i])
+    elif about[RADIUS] and mode != SOFT_MINIMUM:
+        contract_banded(lanes, block, mode, lanes.values, incoming, outgoing, rest)
+    else:
+        contract(lanes, block, mode, lanes.values, incoming, outgoing, rest)
+
+    if measure:
+        for i in range(shape[0] * n):
+            outgoing[i] += incoming[i]
+        _take_off_minimum(outgoing, shape[0], n, low)
+        fill(mass, n, 0.0)
+        for state in range(shape[0]):
+            rows = outgoing[state * n :]
+            for i in range(n):
+                mass[i] += exp(-rows[i])
+        for i in range(n):
+            mass[i] = log(mass[i]) - low[i]
+        return log_z + total(mass[:n])
+    row = 0
+    for states in shape:
+        _take_off_minimum(outgoing[row * n :], states, n, low)
+        row += states
+    return log_z
+
+
+@loop
 def update(
     lanes: Lanes,
     tables: Tables,
@@ -65,63 +132,25 @@ def update(
     The beliefs are the sum of the rows of `beliefs`. With `measure`, change nothing, and return the sum
     of the cliques' ln Z_f instead.
     """
-    low, change, mass, work = scratch, scratch[MAX_WIDTH:], scratch[2 * MAX_WIDTH :], scratch[3 * MAX_WIDTH :]
-    infinity, log_z = messages.dtype.type(np.inf), 0.0
+    change, work, log_z = scratch, scratch[3 * MAX_WIDTH :], 0.0
     fill(change, MAX_WIDTH, 0.0)
     for block in range(first, last):
         about = lanes.blocks[block]
         n, size = about[WIDTH], about[WIDTH] * about[STATES]
         shape = lanes.shapes[about[SHAPES] : about[SHAPES] + about[ARITY]]
-        incoming, outgoing, weights, rest = work, work[size:], work[2 * size :], work[3 * size :]
-        old = messages[about[MESSAGES] :]
-
-        # A state that a belief forbids is dead whatever this clique says, so inf - inf may stay inf.
+        incoming, outgoing, old = work, work[size:], messages[about[MESSAGES] :]
         gather(lanes, block, np.int64(0), len(shape), beliefs[0], incoming)
         for share in range(1, len(beliefs)):
             gather(lanes, block, np.int64(0), len(shape), beliefs[share], outgoing)
             for i in range(size):
                 incoming[i] += outgoing[i]
-        for i in range(size):
-            incoming[i] = incoming[i] - old[i] if incoming[i] < infinity else infinity
-        row, reach = 0, tables.spreads[block]
-        for states in shape:
-            rows = incoming[row * n : (row + states) * n]
-            _take_off_minimum(rows, states, n, low)
-            if measure:
-                log_z -= total(low[:n])
-            if tables.hard[block]:  # the only allowed entry may then be the product of the least weights
-                high = 0.0
-                for cost in rows:
-                    high = cost if high < cost < infinity else high
-                reach += high
-            row += states
-
-        if mode == SOFT_MINIMUM and reach < _SAFE_COST:
-            for i in range(size):
-                weights[i] = exp(-incoming[i])
-            contract(lanes, block, np.int64(WEIGHTS), tables.weights, weights, outgoing, rest)
-            for i in range(size):
-                outgoing[i] = -log(outgoing[i])
+        simple = mode == SOFT_MINIMUM and not tables.hard[block] and tables.spreads[block] < _SAFE_ODDS
+        if simple and not measure and len(shape) == 2 and shape[0] == shape[1] == 2:
+            send_binary(lanes, block, tables.weights, incoming, old, outgoing)
         else:
-            contract(lanes, block, mode, lanes.values, incoming, outgoing, rest)
-
+            log_z += _send(lanes, tables, block, mode, measure, old, work, scratch[MAX_WIDTH:])
         if measure:
-            for i in range(shape[0] * n):
-                outgoing[i] += incoming[i]
-            _take_off_minimum(outgoing, shape[0], n, low)
-            fill(mass, n, 0.0)
-            for state in range(shape[0]):
-                rows = outgoing[state * n :]
-                for i in range(n):
-                    mass[i] += exp(-rows[i])
-            for i in range(n):
-                mass[i] = log(mass[i]) - low[i]
-            log_z += total(mass[:n])
             continue
-        row = 0
-        for states in shape:
-            _take_off_minimum(outgoing[row * n :], states, n, low)
-            row += states
         for row in range(about[STATES]):
             relax(n, outgoing[row * n :], damping, ceiling, old[row * n :], change)
         scatter(lanes, block, np.int64(0), len(shape), old, sums)

@@ -13,6 +13,7 @@ from msrf_graph.backends.loopy_bp.offered import OfferedClique
 from msrf_graph.kernels import in_parallel
 from msrf_graph.model.factor import offers
 from msrf_graph.model.field import Field
+from msrf_graph.simd import aligned
 
 _SMALL_TABLES = 1 << 23  # up to here, tables in lanes beat a Python call for each message
 _LARGE_MODEL = 50_000  # message entries from which single precision is worth its error
@@ -58,7 +59,7 @@ class Messages:
         self.unary = self.columns.to_lanes(
             np.where(unary < np.inf, np.minimum(unary, self.ceiling), unary), self.real
         )
-        self.messages = np.zeros(self.layout.messages, self.real)
+        self.messages = aligned(self.layout.messages, self.real)
         self.shares = shares(self.layout, self.layout.stages[0])
         # Each share adds its new messages to a vector of its own. The first starts from the unary costs.
         self.sums = np.zeros((2, len(self.shares), len(unary)), self.real)
@@ -69,7 +70,7 @@ class Messages:
             + 4 * MAX_WIDTH
             + self.layout.scratch
         )
-        self.scratch = [np.empty(room, self.real) for _ in self.shares]
+        self.scratch = [aligned(room, self.real) for _ in self.shares]
         missing = np.flatnonzero(field.cliques.tables[field.cliques.kinds] < 0)
         self.offered = [OfferedClique(field, clique, self.columns) for clique in missing.tolist()]
 

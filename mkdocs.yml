@@ -1,0 +1,31 @@
+site_name: msrf-graph
+theme: readthedocs
+nav:
+  - index.md
+  - concepts.md
+  - backends.md
+  - learning.md
+  - append.md
+  - grouping.md
+  - curves.md
+  - patterns.md
+  - plugins.md
+  - commands.md
+  - formats.md
+  - tutorials.md
+  - benchmarks.md
+  - architecture.md
+  - api.md
+validation:
+  anchors: warn
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [., plugins]
+          options:
+            docstring_style: numpy
+            docstring_options: {warnings: false}
+            show_root_heading: true
+            show_source: false
