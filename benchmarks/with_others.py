@@ -50,7 +50,7 @@ def matching(size: int, seed: int) -> Solve:
             steps = points[pairs[:, 1]] - points[pairs[:, 0]]
             graphs += [None, np.column_stack([steps.real, steps.imag]), pairs]
         similar = partial(pygmtools.utils.gaussian_aff_fn, sigma=MATCHING_SPREAD)
-        affinity = pygmtools.utils.build_aff_mat(*graphs, 12, None, size, None, edge_aff_fn=similar)
+        affinity = pygmtools.utils.build_aff_mat(*graphs, [12], None, [size], None, edge_aff_fn=similar)
         return pygmtools.hungarian(pygmtools.rrwm(affinity, 12, size)).argmax(axis=1)
 
     return lambda: [one(*case) for case in matchings(size, seed)]

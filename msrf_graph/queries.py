@@ -18,8 +18,10 @@ A list of rows for `evidence`, `costs` or both gives a list of answers, and the 
 
 import math
 import numbers
+import os
 import warnings
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from functools import cache
 from typing import Any, TypeAlias, TypeVar
 
 import attrs
@@ -195,6 +197,16 @@ def steps(
     return each()
 
 
+@cache
+def _unseeded() -> np.random.Generator:
+    """One for all queries that give no seed: making it takes as long as a small query does."""
+    return np.random.default_rng()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_unseeded.cache_clear)
+
+
 def _one_row(model: Model, evidence: ByNode | None) -> Field:
     if evidence is not None and not isinstance(evidence, Mapping):
         raise ModelError(f"evidence must map nodes to states, and is a {type(evidence).__name__}")
@@ -226,7 +238,7 @@ def _ask(
     counts = {len(rows) for rows in (evidence_rows, cost_rows) if rows is not None}
     if len(counts) > 1:
         raise ModelError(f"evidence and costs have different numbers of rows: {sorted(counts)}")
-    generator, answers = np.random.default_rng(rng), []
+    generator, answers = _unseeded() if rng is None else np.random.default_rng(rng), []
     count = max(counts, default=1)
     rows = list(zip(evidence_rows or [evidence] * count, cost_rows or [costs] * count))
     if count > 1 and not arguments and (together := _together(solver[1], query, wrap, field, rows)):

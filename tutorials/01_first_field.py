@@ -40,7 +40,7 @@ plt.show()
 # %% [markdown]
 # ## The other three queries
 #
-# `most_probable` is the single best joint choice, `sample` draws joint choices, and `log_partition` is $\ln
+# `most_probable` is the best joint choice, `sample` draws joint choices, and `log_partition` is $\ln
 # Z$.
 
 # %%
@@ -53,7 +53,8 @@ print("ln Z =", mg.log_partition(friends))
 # ## Exercises
 #
 # 1. How probable was it that Fay drinks coffee? Use `log_partition` twice, and check with her marginal.
-# 2. The pot holds only two cups of tea for Ann, Bob and Cy. Forbid all three to take it, with `mg.add_factor`.
+# 2.
+# The pot holds only two cups of tea for Ann, Bob and Cy. Forbid all three to take it, with `mg.add_factor`.
 # 3. Show that the best joint choice need not give each node its most probable state.
 #
 # ## Solutions

@@ -67,7 +67,7 @@ plt.show()
 # ## Exercises
 #
 # 1. Show that `split` undoes `append`.
-# 2. Show that `append` is not associative. What weight does each of three parts get, if two are appended first?
+# 2. Show that `append` is not associative. What does each of three parts weigh, if two are appended first?
 # 3. Let the whole handle be visible, at a cost of 0.1 on B. Which member wins now?
 #
 # ## Solutions

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from msrf_graph.backends.lanes import ARITY, EDGES, ENTRIES, SHAPES, VALUES, WIDTH, Lanes
+from msrf_graph.backends.lanes import ARITY, EDGES, ENTRIES, IN_ORDER, RADIUS, SHAPES, VALUES, WIDTH, Lanes
 from msrf_graph.kernels import exp, inline, log, loop
+from msrf_graph.simd import BYTES, least, load, minimum, splat, store, summed
 
 # The arithmetic of `contract`: (+, *) on weights, or (min, +) or (soft minimum, +) on costs.
 WEIGHTS, MINIMUM, SOFT_MINIMUM = range(3)
@@ -75,6 +76,29 @@ def _accumulate(mode: int, n: int, out: np.ndarray, a: np.ndarray, b: np.ndarray
             out[i] = (cost if cost < out[i] else out[i]) - log(one + exp(-abs(cost - out[i])))
 
 
+@inline
+def _along(mode: int, table: np.ndarray, product: float, incoming: np.ndarray, outgoing: np.ndarray) -> float:
+    """For one row of one table: outgoing += table * product, and the sum of table * incoming."""
+    step = BYTES // table.itemsize
+    whole, each = len(table) // step * step, splat(table, product)
+    sums = splat(table, 0.0 if mode == WEIGHTS else np.inf)
+    for x in range(0, whole, step):
+        row = load(table, x)
+        if mode == WEIGHTS:
+            store(outgoing, x, load(outgoing, x) + row * each)
+            sums = sums + row * load(incoming, x)
+        else:
+            store(outgoing, x, minimum(row + each, load(outgoing, x)))
+            sums = minimum(row + load(incoming, x), sums)
+    result = summed(sums) if mode == WEIGHTS else least(sums)
+    for x in range(whole, len(table)):
+        outgoing[x] = (
+            outgoing[x] + table[x] * product if mode == WEIGHTS else min(outgoing[x], table[x] + product)
+        )
+        result = result + table[x] * incoming[x] if mode == WEIGHTS else min(result, table[x] + incoming[x])
+    return result
+
+
 @loop
 def contract(
     lanes: Lanes,
@@ -117,6 +141,10 @@ def contract(
     for axis in range(arity - 1, -1, -1):
         for prefix in range(size):
             product, rest = before[(level + prefix) * n :], after[(level + prefix) * n :]
+            if axis == arity - 1 and about[RADIUS] == IN_ORDER and mode != SOFT_MINIMUM:
+                table = values[about[VALUES] + prefix * shape[axis] :][: shape[axis]]
+                rest[0] = _along(mode, table, product[0], incoming[row:], outgoing[row:])
+                continue
             for state in range(shape[axis]):
                 entry = prefix * shape[axis] + state
                 if axis == arity - 1:

@@ -18,6 +18,7 @@ from msrf_graph.model.field import Field, grouped
 
 # The columns of `Lanes.blocks`. The last five say where the block starts in those arrays.
 WIDTH, ARITY, STATES, RADIUS, SHAPES, EDGES, MESSAGES, ENTRIES, VALUES = range(9)
+IN_ORDER = -1  # in place of a radius: the block is one clique, whose table lies in `values` as it is
 MAX_WIDTH = 256
 _SHARED = 16  # cliques from which a kind gets blocks of its own, and keeps its table once
 _RUN = 16  # consecutive columns that repay a block copy
@@ -94,9 +95,10 @@ def lay_out(
         for shape, cliques, rows, costs in _groups(field, stage):
             room = 2 * sum(math.prod(shape[:axis]) for axis in range(len(shape)))
             most = max(1, min(MAX_WIDTH, max(64, (1 << 16) // room), (1 << 22) // (room + len(costs))))
-            most = 1 << most.bit_length() - 1
+            most = 1 if _is_large(shape) else 1 << most.bit_length() - 1
             positive = len(costs) < len(rows) and field.cliques.weights[cliques].min() > 0
-            reach = radius(costs[rows, 0].reshape(shape)) if positive and len(shape) == 2 else 0
+            reach = IN_ORDER if most == 1 and (rows == np.arange(len(rows))).all() else 0
+            reach = radius(costs[rows, 0].reshape(shape)) if positive and len(shape) == 2 else reach
             scratch = max(scratch, room * min(most, len(cliques)))
             whole = len(cliques) // most * most
             for part, width in ((slice(whole), most), (slice(whole, None), len(cliques) - whole)):
@@ -108,7 +110,7 @@ def lay_out(
                     if alike
                     else convert(costs[:, part], chosen)
                 )
-                values.append(_by_block(table.astype(dtype), width))
+                values.append(_by_block(table.astype(dtype, copy=False), width))
                 edges.append(_by_block(columns.first[field.scopes(chosen).T], width))
                 step = np.zeros(9, np.int64)
                 step[[EDGES, MESSAGES, VALUES]] = (
@@ -124,7 +126,7 @@ def lay_out(
                 at[VALUES] += len(values[-1])
                 count += number
             shapes += shape
-            entries.append(rows.astype(np.uint32))
+            entries.append(rows.astype(np.uint32, copy=False))
             at[[SHAPES, ENTRIES]] += len(shape), len(rows)
         spans.append(range(first, count))
     all_columns = np.concatenate(edges)
@@ -163,13 +165,34 @@ def _groups(field: Field, cliques: np.ndarray) -> Iterator[tuple[Shape, np.ndarr
                 costs[:, None] * (scale[:1] if (scale == scale[0]).all() else scale),
             )
         else:
-            rows = np.arange(kind.size)
-            yield kind.shape, members, rows, field.cliques.costs[starts + rows[:, None]] * weights[members]
+            rows = np.arange(kind.size, dtype=np.uint32)
+            for part in np.split(np.arange(len(members)), len(members) if _is_large(kind.shape) else 1):
+                yield (
+                    kind.shape,
+                    members[part],
+                    rows,
+                    _columns(field.cliques.costs, starts[part], weights[members[part]], kind.size),
+                )
+
+
+def _is_large(shape: Shape) -> bool:
+    return math.prod(shape) >= 1 << 16 and shape[-1] >= 32
 
 
 def _by_block(rows: np.ndarray, width: int) -> np.ndarray:
     """(rows, blocks * width) -> flat (blocks, rows, width)."""
     return rows.reshape(len(rows), -1, width).swapaxes(0, 1).ravel()
+
+
+@kernel
+def _columns(costs: np.ndarray, starts: np.ndarray, weights: np.ndarray, size: int) -> np.ndarray:
+    """The weighted tables, (size, n)."""
+    tables = np.empty((size, len(starts)))
+    for first in range(0, len(starts), 8):
+        for entry in range(size):
+            for i in range(first, min(first + 8, len(starts))):
+                tables[entry, i] = weights[i] * costs[starts[i] + entry]
+    return tables
 
 
 @kernel

@@ -110,7 +110,8 @@ class Builder:
 
     def _finish(self, nodes: Mapping[Hashable, Node], unary: np.ndarray, constant: float) -> Field:
         kinds = tuple(self._kinds)
-        which, arities, variables, weights = (np.concatenate(column) for column in zip(*self._chunks))
+        whole = self._chunks[0] if len(self._chunks) == 1 else map(np.concatenate, zip(*self._chunks))
+        which, arities, variables, weights = whole
         offsets = _starts(self._cardinalities)
         no_tables = np.full(len(kinds), -1), np.empty(0)
         cliques = Cliques(
@@ -137,5 +138,5 @@ def _repeats(columns: np.ndarray) -> bool:
 
 def _starts(sizes: np.ndarray) -> np.ndarray:
     starts = np.zeros(len(sizes) + 1, np.int64)
-    np.cumsum(sizes, out=starts[1:])
+    np.add.accumulate(sizes, dtype=np.int64, out=starts[1:])
     return starts

@@ -77,10 +77,8 @@ def compile(model: Model) -> Field:
     for factor, scope in composite:
         builder._expand(factor, scope, variables_of(factor, [nodes[name] for name in scope]))
     field = builder._finish(nodes, unary, float(constant))
-    if model.is_directed():
-        _check_arcs(on_edges)
-    else:
-        _check_symmetric(on_edges)
+    if on_edges:
+        (_check_arcs if model.is_directed() else _check_symmetric)(on_edges)
     return field
 
 
@@ -120,7 +118,8 @@ def _read_nodes(graph: nx.Graph) -> tuple[dict[Hashable, Node], np.ndarray, np.n
             f"{amount(8 * offset)}; the limit is {MAX_STATES:,} states"
         )
     unary = np.zeros(offset)
-    add_costs(nodes, unary, costs)
+    if costs:
+        add_costs(nodes, unary, costs)
     return nodes, np.array(states, np.int32).repeat(sizes), unary
 
 

@@ -5,6 +5,7 @@
 and p(x) is proportional to exp(-E(x)). Evidence is nothing but more unary cost.
 """
 
+import itertools
 import math
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, TypeVar
@@ -229,10 +230,9 @@ class Field:
         return np.add.reduceat(self.unary < np.inf, self.offsets[:-1], dtype=np.int32)
 
     def normalised(self, weights: np.ndarray) -> np.ndarray:
-        """Flat weights (..., states), scaled to sum to 1 for each variable."""
-        return weights / np.add.reduceat(weights, self.offsets[:-1], axis=-1).repeat(
-            self.cardinalities, axis=-1
-        )
+        """Flat weights (..., states), scaled in place to sum to 1 for each variable."""
+        _normalise(self.offsets, weights.reshape(-1, max(len(self.unary), 1)))
+        return weights
 
     def derive(self, states: np.ndarray) -> np.ndarray:
         """Fill in the derived variables of states (..., V), in place."""
@@ -272,7 +272,7 @@ def with_tables(cliques: Cliques, kinds: tuple[Kind, ...], chosen: Iterable[int]
     indices = list(chosen)
     parts = [cliques.costs, *(tabulate(kinds[index]) for index in indices)]
     tables = cliques.tables.copy()
-    tables[indices] = np.cumsum([len(part) for part in parts])[:-1]
+    tables[indices] = list(itertools.accumulate(map(len, parts)))[:-1]
     result = cliques._replace(tables=tables, costs=np.concatenate(parts))
     if cliques.weights.min(initial=0) < 0:
         wrong = np.flatnonzero(_ranges(result).hard & (cliques.weights < 0))
@@ -306,6 +306,17 @@ def entry_of(cliques: Cliques, clique: int, states: np.ndarray) -> int:
         variable = cliques.variables[at]
         entry = entry * cliques.cardinalities[variable] + states[variable]
     return cliques.tables[cliques.kinds[clique]] + entry
+
+
+@loop
+def _normalise(offsets: np.ndarray, rows: np.ndarray) -> None:
+    for row in rows:
+        for variable in range(len(offsets) - 1):
+            own, weight = row[offsets[variable] : offsets[variable + 1]], 0.0
+            for x in range(len(own)):
+                weight += own[x]
+            for x in range(len(own)):
+                own[x] /= weight
 
 
 @loop

@@ -135,7 +135,7 @@ class Sampler:
 
     def batch(self, total: int) -> int:
         """Sweeps for one kernel call: a hundredth of the run, long enough to repay it, under a second."""
-        return max(1, min(max(total // 100, 50 * (self.work > 50_000)), 200_000_000 // self.work))
+        return max(1, min(max(total // 100, 100 * (self.work > 50_000)), 200_000_000 // self.work))
 
     def typical_cost(self) -> float:
         """The median range of a clique's costs, which sets the scale of annealing."""

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from msrf_graph.backends.junction_tree.tree import Tree
-from msrf_graph.kernels import exp, inline, kernel, loop
+from msrf_graph.kernels import exp, inline, loop
 from msrf_graph.model.field import Cliques
 
 # The columns of a bucket's `layout`, which has a row for each operand. Outer strides follow them.
@@ -27,6 +27,14 @@ class State(NamedTuple):
     floors: np.ndarray  # (B,) each message's least entry, which its parent takes off to keep precision
 
 
+class Room(NamedTuple):
+    """One thread's scratch. Allocating for each bucket would take longer than a small bucket does."""
+
+    wholes: np.ndarray
+    offsets: np.ndarray
+    reals: np.ndarray
+
+
 @inline
 def scope_of(cliques: Cliques, tree: Tree, operand: int) -> tuple[int, int, int]:
     """Where an operand's costs start, and the range of its variables for `variable_of`."""
@@ -40,29 +48,61 @@ def variable_of(cliques: Cliques, tree: Tree, operand: int, at: int) -> int:
     return cliques.variables[at] if operand >= 0 else tree.separators[at]
 
 
-@kernel
-def prepare(
-    cliques: Cliques, tree: Tree, state: State, bucket: int, parts: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """The layout, each operand's offsets (L,) in a block's row, the outer shape, and the constant costs.
-
-    The constant costs (K + 1, L) sum what no outer variable moves, and the last row is scratch.
-    """
+@inline
+def _split(cliques: Cliques, tree: Tree, bucket: int, parts: int) -> tuple[int, int]:
+    """The number of inner configurations, and of outer variables."""
     separator = tree.separators[tree.starts[bucket] : tree.starts[bucket + 1]]
-    operands = tree.operands[tree.operand_starts[bucket] : tree.operand_starts[bucket + 1]]
-    variable = tree.variables[bucket]
-    states, lanes, outer = cliques.cardinalities[variable], 1, len(separator)
+    states, lanes, outer = cliques.cardinalities[tree.variables[bucket]], 1, len(separator)
     while outer > (parts > 1):  # threads share out the first variable, so it stays outer
         more = lanes * cliques.cardinalities[separator[outer - 1]]
         if more * states > (2048 if lanes >= 64 else 1 << 16):
             break
         lanes, outer = more, outer - 1
-    shape = np.empty(outer, np.int64)
+    return lanes, outer
+
+
+@loop
+def room_for(cliques: Cliques, tree: Tree, first: int, last: int, parts: int) -> tuple[int, int, int]:
+    """The sizes of a `Room` for these buckets."""
+    whole = small = real = 0
+    for bucket in range(first, last):
+        count, width = (
+            tree.operand_starts[bucket + 1] - tree.operand_starts[bucket],
+            tree.starts[bucket + 1] - tree.starts[bucket],
+        )
+        lanes = _split(cliques, tree, bucket, parts)[0]
+        whole, small = max(whole, count * (OUTER + width) + 2 * width), max(small, count * lanes)
+        real = max(real, 3 * ((cliques.cardinalities[tree.variables[bucket]] + 1) * lanes + 8))
+    return whole, small, real
+
+
+@inline
+def _aligned(reals: np.ndarray, rows: int, lanes: int) -> tuple[np.ndarray, np.ndarray]:
+    """An array that starts on a cache line, and the room after it."""
+    reals = reals[-np.int64(reals.ctypes.data) % 64 // 8 :]
+    return reals[: rows * lanes].reshape(rows, lanes), reals[rows * lanes :]
+
+
+@loop
+def prepare(
+    cliques: Cliques, tree: Tree, state: State, bucket: int, parts: int, room: Room
+) -> tuple[np.ndarray, ...]:
+    """The layout, each operand's offsets (L,) in a row, the outer shape and position, and three blocks.
+
+    A block is (K + 1, L), and its last row is scratch. The first sums the costs that no outer variable moves.
+    """
+    separator = tree.separators[tree.starts[bucket] : tree.starts[bucket + 1]]
+    operands = tree.operands[tree.operand_starts[bucket] : tree.operand_starts[bucket + 1]]
+    variable, (lanes, outer) = tree.variables[bucket], _split(cliques, tree, bucket, parts)
+    states, columns = np.int64(cliques.cardinalities[variable]), OUTER + len(separator)
+    room.wholes[: len(operands) * columns + 2 * outer] = 0
+    shape, position = room.wholes[:outer], room.wholes[outer : 2 * outer]
     for axis in range(outer):
         shape[axis] = cliques.cardinalities[separator[axis]]
-    layout = np.zeros((len(operands), OUTER + len(separator)), np.int64)
-    offsets = np.zeros((len(operands), lanes), np.uint32)
-    constant = np.empty((states + 1, lanes))
+    layout = room.wholes[2 * outer :][: len(operands) * columns].reshape(len(operands), columns)
+    offsets = room.offsets[: len(operands) * lanes].reshape(len(operands), lanes)
+    constant, rest = _aligned(room.reals, states + 1, lanes)
+    block, rest = _aligned(rest, states + 1, lanes)
     floor = 0.0
     for operand in operands:
         floor += state.floors[~operand] if operand < 0 else 0.0
@@ -70,7 +110,7 @@ def prepare(
         for i in range(lanes):
             constant[x, i] = state.unary[cliques.offsets[variable] + x] - floor
     for j, operand in enumerate(operands):
-        row, stride = layout[j], 1
+        row, stride, offsets[j, 0] = layout[j], 1, 0
         row[BASE], first, last = scope_of(cliques, tree, operand)
         for at in range(last - 1, first - 1, -1):
             other = variable_of(cliques, tree, operand, at)
@@ -99,7 +139,7 @@ def prepare(
             source = cliques.costs if operand >= 0 else state.messages
             weight = cliques.weights[operand] if operand >= 0 else 1.0
             _add(constant, constant, source[row[BASE] :], row[STEP], row[PATTERN], offsets[j], weight)
-    return layout, offsets, shape, constant
+    return layout, offsets, shape, position, constant, block, _aligned(rest, states + 1, lanes)[0]
 
 
 @loop

@@ -111,7 +111,8 @@ def eliminate(
 
     score(v) = rank[v] + scale[v] * (fill(v) + log2(bucket size) / 64), where fill(v) sums
     weights[a] * weights[b] over the pairs of neighbours that are not yet joined.
-    Returns the fields of an `Order`, and the effort spent.
+    Returns the fields of an `Order`, and the effort spent, which is inf if no edge was added: no
+    other order is then worth a try.
     """
     count, leaves, slots = len(free), 1, 64
     while leaves < count:
@@ -145,7 +146,7 @@ def eliminate(
 
     order, ends = np.empty(stale_count, np.int32), np.zeros(stale_count + 1, np.int64)
     separators = np.empty(len(neighbours) + 64, np.int32)
-    work, effort = 0.0, 2.0 * len(neighbours)
+    work, effort, given_edges = 0.0, 2.0 * len(neighbours), edge_count
     for step in range(len(order)):
         for v in stale[:stale_count]:
             scores[v] = np.inf
@@ -220,4 +221,4 @@ def eliminate(
                     length[a] += 1
                     degree[a] += 1
                     a, b = b, a
-    return order, ends, separators, work, True, effort
+    return order, ends, separators, work, True, effort if edge_count > given_edges else np.inf

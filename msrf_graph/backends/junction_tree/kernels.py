@@ -11,6 +11,7 @@ from msrf_graph.backends.junction_tree.blocks import (
     PATTERN,
     STEP,
     SUMS,
+    Room,
     State,
     advance,
     exponentiate,
@@ -21,22 +22,31 @@ from msrf_graph.backends.junction_tree.blocks import (
     variable_of,
 )
 from msrf_graph.backends.junction_tree.tree import Tree
-from msrf_graph.kernels import inline, kernel, log, loop, total, uniform
+from msrf_graph.kernels import inline, log, loop, total, uniform
 from msrf_graph.model.field import Cliques
 
 
-@kernel
+@loop
 def collect(
-    cliques: Cliques, tree: Tree, state: State, first: int, last: int, minimise: bool, part: int, parts: int
+    cliques: Cliques,
+    tree: Tree,
+    state: State,
+    first: int,
+    last: int,
+    minimise: bool,
+    part: int,
+    parts: int,
+    room: Room,
 ) -> float:
     """Write the messages of buckets first..last-1, or one part of one. Returns the last's least entry."""
     floor = np.inf
     for bucket in range(first, last):
         operands = tree.operands[tree.operand_starts[bucket] : tree.operand_starts[bucket + 1]]
-        layout, offsets, shape, constant = prepare(cliques, tree, state, bucket, parts)
+        layout, offsets, shape, position, constant, block, _ = prepare(
+            cliques, tree, state, bucket, parts, room
+        )
         states, lanes = len(constant) - 1, constant.shape[1]
-        block, position = np.empty_like(constant), np.zeros(len(shape), np.int64)
-        flat, weight, least = block[:states].ravel(), block[states], constant[states]
+        flat, weight, least = block[:states].reshape(states * lanes), block[states], constant[states]
         least[:] = np.inf
         start, stop = share(layout, shape, position, part, parts)
         for outer in range(start, stop):
@@ -94,8 +104,16 @@ def _copies(tree: Tree, bucket: int, child: int, parts: int) -> int:
 
 
 @loop
-def sums_size(tree: Tree, bucket: int, parts: int) -> int:
-    """The room that `spread` needs for p(s) of the bucket's children."""
+def sums_size(tree: Tree, first: int, last: int, parts: int) -> int:
+    """The room that `spread` needs for p(s) of the children of any of these buckets."""
+    most = 0
+    for bucket in range(first, last):
+        most = max(most, _sums_size(tree, bucket, parts))
+    return most
+
+
+@inline
+def _sums_size(tree: Tree, bucket: int, parts: int) -> int:
     size = 0
     for operand in tree.operands[tree.operand_starts[bucket] : tree.operand_starts[bucket + 1]]:
         if operand < 0:
@@ -140,7 +158,7 @@ def _hand_down(
             _scatter(block, target, layout[j, STEP], layout[j, PATTERN], offsets[j], weight)
 
 
-@kernel
+@loop
 def spread(
     cliques: Cliques,
     tree: Tree,
@@ -150,14 +168,16 @@ def spread(
     marginal: np.ndarray,
     part: int,
     parts: int,
+    room: Room,
 ) -> None:
     """Add one part of p(x, s) to the zeroed `marginal` (K,) and to the children's zeroed `sums`."""
     operands = tree.operands[tree.operand_starts[bucket] : tree.operand_starts[bucket + 1]]
-    layout, offsets, shape, constant = prepare(cliques, tree, state, bucket, parts)
+    layout, offsets, shape, position, constant, block, whole = prepare(
+        cliques, tree, state, bucket, parts, room
+    )
     states, lanes = len(constant) - 1, constant.shape[1]
-    block, whole = np.empty_like(constant), np.zeros_like(constant)
-    flat, flat_whole = block[:states].ravel(), whole[:states].ravel()
-    position, at = np.zeros(len(shape), np.int64), 0
+    flat, flat_whole = block[:states].reshape(states * lanes), whole[:states].reshape(states * lanes)
+    flat_whole[:], at = 0.0, 0
     for j, operand in enumerate(operands):
         if operand < 0:
             size = tree.messages[~operand + 1] - tree.messages[~operand]
@@ -202,24 +222,23 @@ def settle(tree: Tree, state: State, bucket: int, sums: np.ndarray, part: int, p
                 mass[i] = 0.0
 
 
-@kernel
+@loop
 def distribute(
-    cliques: Cliques, tree: Tree, state: State, first: int, last: int, marginals: np.ndarray, parts: int
+    cliques: Cliques,
+    tree: Tree,
+    state: State,
+    first: int,
+    last: int,
+    sums: np.ndarray,
+    marginals: np.ndarray,
+    room: Room,
 ) -> None:
-    """`spread` and `settle` buckets last-1..first. `parts` is 1: a constant would compile them twice."""
+    """`spread` and `settle` buckets last-1..first, each in one part."""
+    part, parts = np.int64(0), np.int64(1)
     for bucket in range(last - 1, first - 1, -1):
-        sums = np.zeros(sums_size(tree, bucket, parts))
-        spread(
-            cliques,
-            tree,
-            state,
-            bucket,
-            sums,
-            marginals[cliques.offsets[tree.variables[bucket]] :],
-            parts - 1,
-            parts,
-        )
-        settle(tree, state, bucket, sums, parts - 1, parts)
+        marginal = marginals[cliques.offsets[tree.variables[bucket]] :]
+        spread(cliques, tree, state, bucket, sums, marginal, part, parts, room)
+        settle(tree, state, bucket, sums, part, parts)
 
 
 @loop

@@ -21,8 +21,8 @@ from msrf_graph.model.field import Cliques
 _SEARCH_SHARE = 0.1  # of the best order's work; a unit of effort takes about as long as a unit of work
 _MOST_EFFORT, _MOST_ANNEALING = 1e8, 4e9
 _WORTH_ANNEALING, _PAST_ANNEALING = 3e8, 1e15
-_PART = 10_000
-_HUGE_GRAPH, _HOPELESS = 50_000, 2.0**40  # a huge graph is not followed to the end only to report a size
+_PART = 4_000
+_HUGE_GRAPH, _HOPELESS = 8_000, 2.0**40  # a huge graph is not followed to the end only to report a size
 
 
 class Order(NamedTuple):
@@ -35,13 +35,13 @@ class Order(NamedTuple):
     complete: bool  # False: it was given up, and `work` is what it had come to
 
 
-def search(cliques: Cliques, free: np.ndarray) -> Order:
+def search(cliques: Cliques, free: np.ndarray, limit: float = math.inf) -> Order:
     """The order of the `free` variables with the least work that was found."""
     graph = interaction_graph(cliques, free)
-    limit = math.inf
-    if np.count_nonzero(free) > _HUGE_GRAPH:  # it is hopeless if a part of it is, which is quicker to learn
-        limit, rank = _HOPELESS, np.where(free, breadth_first(*graph), np.inf)
-        part = search(cliques, rank <= np.partition(rank, _PART)[_PART])
+    limit = _HOPELESS if (count := np.count_nonzero(free)) > _HUGE_GRAPH else limit
+    if count > 10 * _PART:  # it is hopeless if a part of it is, which is quicker to learn
+        rank = np.where(free, breadth_first(*graph), np.inf)
+        part = search(cliques, rank <= np.partition(rank, _PART)[_PART], limit)
         if part.work > _HOPELESS:
             return part._replace(complete=False)
     best, spent = None, 0.0
@@ -52,8 +52,11 @@ def search(cliques: Cliques, free: np.ndarray) -> Order:
             best = order
         if best.complete:
             limit = best.work
+        if effort == math.inf:
+            return best
         spent += effort + 10_000
-        if spent + effort > min(_SEARCH_SHARE * best.work, _MOST_EFFORT if tried else math.inf):
+        hopeless = limit == _HOPELESS and tried > 0 and not best.complete
+        if hopeless or spent + effort > min(_SEARCH_SHARE * best.work, _MOST_EFFORT if tried else math.inf):
             return _annealed(cliques, free, best)
     raise AssertionError("the rules never run out")
 

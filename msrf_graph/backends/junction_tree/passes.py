@@ -7,16 +7,16 @@ import numpy as np
 
 from msrf_graph.backends.arrays import cheapest
 from msrf_graph.backends.junction_tree import kernels
-from msrf_graph.backends.junction_tree.blocks import State
+from msrf_graph.backends.junction_tree.blocks import Room, State, room_for
 from msrf_graph.backends.junction_tree.offered import OfferedBucket
 from msrf_graph.backends.junction_tree.tree import Tree, untabulated_cliques
 from msrf_graph.errors import ImpossibleEvidence
 from msrf_graph.kernels import in_parallel, loop
 from msrf_graph.model.field import Cliques, Field, entry_of
 
-_LARGE = 1 << 16  # configurations from which a bucket repays handing work to threads
+_LARGE = 1 << 17  # configurations from which a bucket repays handing work to threads
 _MOST_PARTS = 4
-_AT_ONCE = 4096  # small buckets in a kernel call, which Ctrl-C cannot stop
+_AT_ONCE = 2048  # small buckets in a kernel call, which Ctrl-C cannot stop
 
 
 class Passes:
@@ -57,13 +57,21 @@ class Passes:
                     min(int(cardinalities[separator[0]]), _MOST_PARTS) if len(separator) else 1,
                 )
 
+    def _room(self, first: int, last: int, parts: int) -> Room:
+        wholes, offsets, reals = room_for(self.field.cliques, self.tree, first, last, parts)
+        return Room(np.empty(wholes, np.int64), np.empty(offsets, np.uint32), np.empty(reals))
+
+    def _collect_part(self, first: int, last: int, parts: int, part: int) -> float:
+        return kernels.collect(
+            *self.arguments, first, last, self.minimise, part, parts, self._room(first, last, parts)
+        )
+
     def collect(self) -> None:
         for first, last, parts in self.batches:
             if first in self.offered:
                 floor = self.offered[first].collect(self.minimise)
             else:
-                one_part = partial(kernels.collect, *self.arguments, first, last, self.minimise)
-                floor = min(in_parallel(lambda part: one_part(part, parts), range(parts)))  # noqa: B023
+                floor = min(in_parallel(partial(self._collect_part, first, last, parts), range(parts)))
             if floor == np.inf:
                 raise ImpossibleEvidence
             self.state.floors[last - 1] = floor
@@ -76,29 +84,31 @@ class Passes:
         field, tree = self.field, self.tree
         marginals, sums = np.zeros(len(field.unary)), np.zeros(0)
         for first, last, parts in reversed(self.batches):
-            marginal = marginals[
-                field.offsets[tree.variables[first]] : field.offsets[tree.variables[first] + 1]
-            ]
+            parts = 1 if len(self.state.entries) else parts  # threads would meet in those
+            if (size := kernels.sums_size(tree, first, last, parts)) > len(sums):
+                del sums
+                sums = np.zeros(size)
             if first in self.offered:
-                marginal[:] = self.offered[first].distribute()
-            elif parts == 1 or len(self.state.entries):  # threads would meet in those
-                kernels.distribute(*self.arguments, first, last, marginals, 1)
+                self._own(first, marginals)[:] = self.offered[first].distribute()
+            elif parts == 1:
+                kernels.distribute(*self.arguments, first, last, sums, marginals, self._room(first, last, 1))
             else:
-                if (size := kernels.sums_size(tree, first, parts)) > len(sums):
-                    del sums
-                    sums = np.zeros(size)
-                marginal[:] = self._distribute_in_parts(first, parts, sums, len(marginal))
-        fixed = tree.bucket_of == len(tree.variables)
-        marginals[(field.offsets[:-1] + self.state.fixed)[fixed]] = 1
+                self._distribute_in_parts(first, parts, sums, self._own(first, marginals))
+        if len(tree.variables) < len(field.cardinalities):
+            marginals[(field.offsets[:-1] + self.state.fixed)[tree.bucket_of == len(tree.variables)]] = 1
         return marginals
 
-    def _distribute_in_parts(self, bucket: int, parts: int, sums: np.ndarray, states: int) -> np.ndarray:
-        shares = np.zeros((parts, states))
+    def _own(self, bucket: int, flat: np.ndarray) -> np.ndarray:
+        variable = self.tree.variables[bucket]
+        return flat[self.field.offsets[variable] : self.field.offsets[variable + 1]]
+
+    def _distribute_in_parts(self, bucket: int, parts: int, sums: np.ndarray, marginal: np.ndarray) -> None:
+        shares, room = np.zeros((parts, len(marginal))), partial(self._room, bucket, bucket + 1, parts)
         in_parallel(
-            lambda i: kernels.spread(*self.arguments, bucket, sums, shares[i], i, parts), range(parts)
+            lambda i: kernels.spread(*self.arguments, bucket, sums, shares[i], i, parts, room()), range(parts)
         )
         in_parallel(lambda i: kernels.settle(self.tree, self.state, bucket, sums, i, parts), range(parts))
-        return shares.sum(axis=0)
+        marginal[:] = shares.sum(axis=0)
 
     def blank(self, n: int) -> np.ndarray:
         """States (n, V) in which only the fixed variables are set."""

@@ -25,7 +25,7 @@ class Tree(NamedTuple):
     variables: np.ndarray  # (B,) the variable that each eliminates
     bucket_of: np.ndarray  # (V,) the reverse; B for a fixed variable
     starts: np.ndarray  # (B + 1,) into `separators`
-    separators: np.ndarray  # each in elimination order, which is the order of its message's axes
+    separators: np.ndarray  # each in the order of its message's axes, which is mostly that of elimination
     messages: np.ndarray  # (B + 1,) where each message starts
     operand_starts: np.ndarray  # (B + 2,) into `operands`; row B has the cliques of fixed variables alone
     operands: np.ndarray  # each bucket's cliques c, then its children b, written ~b
@@ -173,6 +173,15 @@ def _buckets(order: Order, cliques: Cliques) -> tuple[np.ndarray, ...]:
             size *= cliques.cardinalities[variable]
         messages[bucket + 1] = messages[bucket] + size
         home[clique_count + bucket] = bucket_of[separators[first]] if order.starts[bucket + 1] > first else -1
+    for clique in range(clique_count):  # a large table that spans its bucket is then read in its own order
+        bucket, scope = home[clique], cliques.variables[cliques.starts[clique] : cliques.starts[clique + 1]]
+        if bucket < count and messages[bucket + 1] - messages[bucket] >= 1024:
+            at, present = order.starts[bucket], 0
+            for variable in scope:
+                present += bucket < bucket_of[variable] < count
+            for variable in scope[: len(scope) * (at + present == order.starts[bucket + 1])]:
+                if bucket < bucket_of[variable] < count:
+                    separators[at], at = variable, at + 1
     ends = np.zeros(count + 3, np.int64)
     for owner in home:
         if owner >= 0:

@@ -82,13 +82,13 @@ def _send(
     if mode == SOFT_MINIMUM and reach < _SAFE_COST:
         for i in range(size):
             weights[i] = exp(-incoming[i])
-        if about[RADIUS]:
+        if about[RADIUS] > 0:
             contract_banded(lanes, block, np.int64(WEIGHTS), tables.weights, weights, outgoing, rest)
         else:
             contract(lanes, block, np.int64(WEIGHTS), tables.weights, weights, outgoing, rest)
         for i in range(size):
             outgoing[i] = -log(outgoing[i])
-    elif about[RADIUS] and mode != SOFT_MINIMUM:
+    elif about[RADIUS] > 0 and mode != SOFT_MINIMUM:
         contract_banded(lanes, block, mode, lanes.values, incoming, outgoing, rest)
     else:
         contract(lanes, block, mode, lanes.values, incoming, outgoing, rest)

@@ -23,13 +23,16 @@ from msrf_graph.backends.rounding import round_off
 from msrf_graph.model.evidence import ByNode, starting_weights
 from msrf_graph.model.field import Field
 
+_PATIENCE = 15
+
 
 @attrs.frozen
 class Relaxation(Iterative):
     """MAP, and its soft labels as (inexact) marginals. Its trace is the expected energy.
 
     It starts from `init`, or from uniform labels with a little noise, and stops when no probability
-    changes by `tolerance`. `tolerance=0` runs every iteration.
+    changes by `tolerance`. MAP also stops when the leading labels are those of 15 iterations ago, and no
+    single change improves them. `tolerance=0` runs every iteration.
     """
 
     name: ClassVar[str] = "relaxation"
@@ -56,7 +59,7 @@ class _Relaxing(Run):
         self._normalise(self.p)
         self.support, _ = self.supports.at(self.p)
         self.trace: list[float] = []
-        self.change = np.inf
+        self.change, self.leaders = np.inf, np.empty(0)
 
     def _normalise(self, p: np.ndarray) -> None:
         for group in self.supports.columns.split(p):
@@ -69,6 +72,11 @@ class _Relaxing(Run):
         self.change, self.p = np.abs(p - self.p).max(initial=0), p
         self.trace.append(energy)
         self.done = self.change < self.settings.tolerance or len(self.trace) == self.settings.iterations
+        if self.query == "most_probable" and self.settings.tolerance and len(self.trace) % _PATIENCE == 0:
+            costs, before = -self.supports.columns.to_flat(self.p), self.leaders
+            self.leaders = self.field.derive(cheapest(self.field.offsets, costs))
+            if np.array_equal(self.leaders, before) and np.array_equal(round_off(self.field, costs), before):
+                self.done = True
 
     def solution(self) -> Solution:
         values = self.supports.columns.to_flat(self.p)

@@ -6,7 +6,8 @@ to every later neighbour t
     m_st(y) = min over x of (gamma_s b_s(x) - m_ts(x) + cost_st(x, y))
 
 where 1 / gamma_s is the number of monotonic chains through s. What is taken off the messages, to keep
-their minima at 0, adds up to a lower bound on the energy, and that bound never falls.
+their minima at 0, adds up to a lower bound on the energy, and that bound never falls. Every few iterations
+an assignment is read from the messages, and fused with the best so far.
 """
 
 from typing import ClassVar
@@ -18,10 +19,11 @@ from msrf_graph.backends.base import Iterative, Run, Solution, setting
 from msrf_graph.backends.feasibility import prune
 from msrf_graph.backends.rounding import round_off
 from msrf_graph.backends.trws.edges import Edges
+from msrf_graph.backends.trws.fusion import fuse
 from msrf_graph.errors import Unsupported
 from msrf_graph.model.field import Field
 
-_DECODE_EVERY, _PATIENCE = 4, 5
+_DECODE_EVERY, _PATIENCE = 6, 10
 
 
 @attrs.frozen
@@ -29,7 +31,7 @@ class TRWS(Iterative):
     """MAP with a lower bound, for models of pair factors. Its trace is the bound.
 
     It stops when the energy is within `tolerance` of the bound, as a share of how far it is above the sum of
-    every term's least cost, or when neither has moved much in 20 iterations. `tolerance=0` runs them all.
+    every term's least cost, or when neither has moved much in 60 iterations. `tolerance=0` runs them all.
     """
 
     name: ClassVar[str] = "trws"
@@ -62,14 +64,21 @@ class _Passing(Run):
         self.trace: list[float] = []
         self.gaps: list[float] = []
 
+    def _consider(self, states: np.ndarray) -> None:
+        if self.energy < np.inf:
+            states, latest = self.best.copy(), states
+            fuse(self.field.cliques, self.field.unary, self.edges.graph, states, latest)
+        if (energy := self.field.energy(states)) <= self.energy:
+            self.best, self.energy = states, energy
+
     def step(self) -> None:
+        self.done = len(self.trace) + 1 == self.settings.iterations
         self.edges.sweep(forward=True)
+        if len(self.trace) % _DECODE_EVERY == _DECODE_EVERY // 2:
+            self._consider(self.edges.decode(forward=False))
         self.trace.append(self.edges.sweep(forward=False))
-        self.done = len(self.trace) == self.settings.iterations
         if self.done or len(self.trace) % _DECODE_EVERY == 1:
-            states = self.field.derive(self.edges.decode())
-            if (energy := self.field.energy(states)) <= self.energy:
-                self.best, self.energy = states, energy
+            self._consider(self.edges.decode(forward=True))
             self.gaps.append(self.energy - self.trace[-1])
             closed = self.gaps[-1] < np.inf and self.gaps[-1] <= self.tolerance * (
                 self.energy - self.edges.floor

@@ -4,18 +4,21 @@ An edge holds the message to whichever end is visited next. Each variable's cost
 with a cost that is never chosen. Such a cost also stands for `inf`, which keeps any bound a valid one.
 """
 
-from typing import NamedTuple
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from msrf_graph.backends.arrays import first_least, lowest
+from msrf_graph.backends.arrays import lowest
 from msrf_graph.backends.bands import radius
-from msrf_graph.kernels import inline, kernel, loop
+from msrf_graph.errors import TooLarge
+from msrf_graph.kernels import in_parallel, inline, kernel, loop
 from msrf_graph.model.field import Cliques, Field
 from msrf_graph.simd import BYTES, aligned, least, load, minimum, splat, store
 
 _LARGE = 200_000  # states, from which single precision and a gap of 0.1% are worth their error
-_PADDING = 1e30
+_PADDING, _MOST_ENTRIES = 1e30, 1 << 31
 # The columns of `Graph.links`, and of `Graph.tables`.
 OTHER, MESSAGE, TABLE, CLIQUE = range(4)
 START, RADIUS = range(2)
@@ -25,7 +28,7 @@ class Graph(NamedTuple):
     cardinalities: np.ndarray
     places: np.ndarray  # (V + 1,) where each variable's padded costs start
     starts: np.ndarray  # (2 V + 1,) each variable's links to earlier variables, and then to later ones
-    links: np.ndarray  # (2 E, 4)
+    links: np.ndarray  # (2 E, 4) uint32
     tables: np.ndarray  # (2 kinds, 2): for messages from a kind's first variable, and from its second
     values: np.ndarray  # padded rows, one for each of the sender's states; or, with a radius, by distance
     weights: np.ndarray  # (C,)
@@ -43,7 +46,12 @@ class Edges:
         places = np.append(0, np.cumsum(padded))
         self.unary = aligned(places[-1], self.real)
         _pad(field.cliques, field.unary, floors, places, self.unary)
-        starts, links, size = _link(field.cliques, padded, self.unary, places)
+        self.parts = _dissect(field) if large else [np.arange(len(padded), dtype=np.uint32)]
+        ranks = np.empty(len(padded), np.int64)
+        ranks[np.concatenate(self.parts)] = np.arange(len(ranks))
+        starts, links, size = _link(field.cliques, ranks, padded, self.unary, places)
+        if size > _MOST_ENTRIES:
+            raise TooLarge(f"trws would need {size:,} message entries, and the limit is {_MOST_ENTRIES:,}")
         forbidden = (
             1 + 2 * float((high - low).sum() + self.unary[self.unary < _PADDING].sum())
             if hard.any()
@@ -52,21 +60,43 @@ class Edges:
         tables, values = _tables(field, lanes, forbidden, self.real)
         self.graph = Graph(field.cardinalities, places, starts, links, tables, values, field.cliques.weights)
         self.messages, self.room = aligned(size, self.real), int(padded.max(initial=0))
-        self.scratch, self.shift = (
-            aligned(4 * self.room + lanes, self.real),
-            field.constant + float(floors.sum()),
-        )
+        self.scratch = [aligned(4 * self.room + lanes, self.real) for _ in self.parts]
+        self.shift = field.constant + float(floors.sum())
+
+    def _visit(self, forward: bool, work: Callable[[np.ndarray, np.ndarray], Any]) -> list[Any]:
+        """`work(variables, scratch)` for the halves together and then the seam, or the other way round."""
+        *halves, seam = [
+            (part if forward else part[::-1].copy(), room) for part, room in zip(self.parts, self.scratch)
+        ]
+        stages = [halves, [seam]] if forward else [[seam], halves]
+        return [result for stage in stages for result in in_parallel(lambda task: work(*task), stage)]
 
     def sweep(self, forward: bool) -> float:
         """Visit every variable, and return the lower bound."""
-        taken = _sweep(self.graph, self.unary, self.messages, self.scratch, self.room, forward)
+        taken = sum(
+            self._visit(forward, partial(_sweep, self.graph, self.unary, self.messages, self.room, forward))
+        )
         return self.shift + taken - 8 * float(np.finfo(self.real).eps) * abs(taken)  # less any rounding
 
-    def decode(self) -> np.ndarray:
-        """After a backward sweep: each variable's best state, given those before it."""
+    def decode(self, forward: bool) -> np.ndarray:
+        """After a sweep the other way: each variable's best state, given those that were chosen before it."""
         states = np.empty(len(self.graph.cardinalities), np.int32)
-        _decode(self.graph, self.unary, self.messages, self.scratch, states)
+        self._visit(forward, partial(_decode, self.graph, self.unary, self.messages, states, forward))
         return states
+
+
+def _dissect(field: Field) -> list[np.ndarray]:
+    """Two halves that share no edge, each ordered towards the seam between them; and the seam."""
+    cliques, variables = field.cliques, np.arange(len(field.cardinalities), dtype=np.uint32)
+    a, b, middle = (
+        cliques.variables[cliques.starts[:-1]],
+        cliques.variables[cliques.starts[1:] - 1],
+        len(variables) // 2,
+    )
+    seam = np.unique(np.minimum(a, b)[(a < middle) != (b < middle)]).astype(np.uint32)
+    if len(seam) > middle // 8:
+        return [variables]
+    return [np.delete(variables[:middle], seam), variables[middle:][::-1].copy(), seam]
 
 
 def _tables(field: Field, lanes: int, forbidden: float, real: type) -> tuple[np.ndarray, np.ndarray]:
@@ -81,7 +111,7 @@ def _tables(field: Field, lanes: int, forbidden: float, real: type) -> tuple[np.
         reach = radius(table) if uses[index] > 1 and index not in negative else 0
         if (
             reach
-            and table[0, 0] == table.min()
+            and table[0, 0] == table.min() == 0
             and np.array_equal(table, table[0, np.abs(np.subtract(*np.indices(kind.shape)))])
         ):
             tables[2 * index : 2 * index + 2] = at, reach
@@ -113,12 +143,12 @@ def _pad(
 
 @kernel
 def _link(
-    cliques: Cliques, padded: np.ndarray, unary: np.ndarray, places: np.ndarray
+    cliques: Cliques, ranks: np.ndarray, padded: np.ndarray, unary: np.ndarray, places: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, int]:
     """`Graph.starts` and `links`, and the size of all messages. Cliques of one variable join `unary`."""
     ends, links, size = (
         np.zeros(2 * len(padded) + 2, np.int64),
-        np.empty((len(cliques.variables), 4), np.int64),
+        np.empty((len(cliques.variables), 4), np.uint32),
         0,
     )
     for filling in range(2):  # a counting sort
@@ -130,9 +160,9 @@ def _link(
                 unary[places[a] + x] = min(unary[places[a] + x] + cost, _PADDING)
             for side in range(2 * (a != b)):
                 if filling:
-                    link = links[ends[2 * a + (a < b) + 1]]
+                    link = links[ends[2 * a + (ranks[a] < ranks[b]) + 1]]
                     link[OTHER], link[MESSAGE], link[TABLE], link[CLIQUE] = b, size, 2 * kind + side, clique
-                ends[2 * a + (a < b) + 2 - filling] += 1
+                ends[2 * a + (ranks[a] < ranks[b]) + 2 - filling] += 1
                 a, b = b, a
             size += max(padded[a], padded[b]) * filling * (a != b)
         for at in range(1, len(ends) * (1 - filling)):
@@ -148,29 +178,28 @@ def _send(
 
     Returns the minimum that was taken off it.
     """
-    links, values, lanes = graph.links, graph.values, BYTES // work.itemsize
-    other, weight = (
-        np.uint64(links[link, OTHER]),
-        values.dtype.type(graph.weights[np.uint64(links[link, CLIQUE])]),
+    about, lanes = graph.links[link], BYTES // work.itemsize
+    other, message, weight = about[OTHER], about[MESSAGE], work.dtype.type(graph.weights[about[CLIQUE]])
+    values, reach = (
+        graph.values[np.uint64(graph.tables[about[TABLE], START]) :],
+        graph.tables[about[TABLE], RADIUS],
     )
-    start, reach = (
-        np.uint64(graph.tables[np.uint64(links[link, TABLE]), START]),
-        graph.tables[np.uint64(links[link, TABLE]), RADIUS],
-    )
-    size, message = graph.places[other + np.uint64(1)] - graph.places[other], links[link, MESSAGE]
-    lowest = splat(work, _PADDING)
-    for y in range(0, size, lanes):
-        if reach:
-            best = splat(work, low + weight * values[start + np.uint64(reach)])
-            best = minimum(load(work, at + y) + splat(work, weight * values[start]), best)
+    if reach:  # the table is least on its diagonal, so the message's minimum is known beforehand
+        scale, lowest = splat(work, weight), splat(work, low)
+        for y in range(0, count, lanes):
+            best = minimum(load(work, at + y) - lowest, scale * splat(work, values[np.uint64(reach)]))
             for d in range(1, reach):
-                near = minimum(load(work, at + y - d), load(work, at + y + d))
-                best = minimum(near + splat(work, weight * values[start + np.uint64(d)]), best)
-        else:
-            best = splat(work, _PADDING)
-            for x in range(count):
-                row = load(values, np.int64(start) + x * size + y)
-                best = minimum(row * splat(work, weight) + splat(work, work[np.uint64(at + x)]), best)
+                near = minimum(load(work, at + y - d), load(work, at + y + d)) - lowest
+                best = minimum(near + scale * splat(work, values[np.uint64(d)]), best)
+            store(out, message + y, best)
+        return low
+    size, lowest = graph.places[other + np.uint64(1)] - graph.places[other], splat(work, _PADDING)
+    for y in range(0, size, lanes):
+        best = splat(work, _PADDING)
+        for x in range(count):
+            best = minimum(
+                load(values, x * size + y) * splat(work, weight) + splat(work, work[np.uint64(at + x)]), best
+            )
         store(out, message + y, best)
         lowest = minimum(best, lowest)
     taken = least(lowest)
@@ -181,13 +210,18 @@ def _send(
 
 @loop
 def _sweep(
-    graph: Graph, unary: np.ndarray, messages: np.ndarray, work: np.ndarray, room: int, forward: bool
+    graph: Graph,
+    unary: np.ndarray,
+    messages: np.ndarray,
+    room: int,
+    forward: bool,
+    variables: np.ndarray,
+    work: np.ndarray,
 ) -> float:
     """`work` holds a variable's belief, and from 2 * room on the costs that it sends, with padding around."""
-    lanes, count, bound, at = BYTES // work.itemsize, len(graph.cardinalities), 0.0, 2 * room
+    lanes, bound, at = BYTES // work.itemsize, 0.0, 2 * room
     work[room:] = _PADDING
-    for step in range(count):
-        variable = np.uint64(step if forward else count - 1 - step)
+    for variable in variables:
         place, size = graph.places[variable], graph.places[variable + np.uint64(1)] - graph.places[variable]
         own = np.uint64(2) * variable
         first, middle, last = (
@@ -220,17 +254,24 @@ def _sweep(
 
 @loop
 def _decode(
-    graph: Graph, unary: np.ndarray, messages: np.ndarray, work: np.ndarray, states: np.ndarray
+    graph: Graph,
+    unary: np.ndarray,
+    messages: np.ndarray,
+    states: np.ndarray,
+    forward: bool,
+    variables: np.ndarray,
+    work: np.ndarray,
 ) -> None:
-    for variable in range(len(states)):
+    for variable in variables:
+        behind, ahead = 2 * np.int64(variable) + 1 - forward, 2 * np.int64(variable) + forward
         place, count = graph.places[variable], graph.cardinalities[variable]
         size = graph.places[variable + 1] - place
         for x in range(0, size, BYTES // work.itemsize):
             belief = load(unary, place + x)
-            for link in range(graph.starts[2 * variable + 1], graph.starts[2 * variable + 2]):
+            for link in range(graph.starts[ahead], graph.starts[ahead + 1]):
                 belief = belief + load(messages, graph.links[link, MESSAGE] + x)
             store(work, x, belief)
-        for link in range(graph.starts[2 * variable], graph.starts[2 * variable + 1]):
+        for link in range(graph.starts[behind], graph.starts[behind + 1]):
             table, given = graph.links[link, TABLE] ^ 1, states[graph.links[link, OTHER]]
             row, weight = (
                 graph.values[graph.tables[table, START] :],
@@ -239,8 +280,14 @@ def _decode(
             reach = graph.tables[table, RADIUS]
             if reach:  # beyond it, all states pay the same
                 for x in range(max(given - reach + 1, 0), min(given + reach, count)):
-                    work[x] += weight * (row[abs(x - given)] - row[reach])
+                    work[np.uint64(x)] += weight * (row[np.uint64(abs(x - given))] - row[reach])
             else:
                 for x in range(count):
                     work[x] += weight * row[given * size + x]
-        states[variable] = first_least(work, count, 0)
+        lowest = splat(work, np.inf)
+        for x in range(0, size, BYTES // work.itemsize):
+            lowest = minimum(load(work, x), lowest)
+        low, best = least(lowest), 0
+        while best + 1 < count and work[np.uint64(best)] > low:
+            best += 1
+        states[variable] = best
