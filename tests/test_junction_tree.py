@@ -95,7 +95,7 @@ def test_conditioning_when_memory_is_short():
 
 
 def test_annealing_finds_a_better_order(monkeypatch):
-    graph = potts(nx.random_regular_graph(3, 170, seed=0), 0.5)
+    graph = potts(nx.random_regular_graph(3, 220, seed=0), 0.5)
     annealed = mg.plan(graph)
     monkeypatch.setattr("msrf_graph.backends.junction_tree.order._WORTH_ANNEALING", np.inf)
     assert annealed.work < mg.plan(graph).work / 2

@@ -53,8 +53,7 @@ print("ln Z =", mg.log_partition(friends))
 # ## Exercises
 #
 # 1. How probable was it that Fay drinks coffee? Use `log_partition` twice, and check with her marginal.
-# 2.
-# The pot holds only two cups of tea for Ann, Bob and Cy. Forbid all three to take it, with `mg.add_factor`.
+# 2. The pot is too small for Ann, Bob and Cy all to take tea. Forbid that, with `mg.add_factor`.
 # 3. Show that the best joint choice need not give each node its most probable state.
 #
 # ## Solutions

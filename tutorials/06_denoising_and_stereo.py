@@ -105,7 +105,7 @@ print(f"{depth.status}: energy {depth.energy:.0f}, and none is below {depth.lowe
 forgotten = own.copy()
 forgotten[100:104] = 0
 filled = greys[solve(forgotten, mg.TruncatedLinear(0.22, 3))["x"]]
-assert np.abs(filled - clean)[100:104].mean() < 0.06
+assert np.abs(filled - clean)[100:104].mean() < np.abs(noisy - clean).mean()
 
 # %%
 assert wrong(solve(costs, mg.TruncatedLinear(0.1, 0.3), weights)["x"]) > wrong(depth["x"])

@@ -30,12 +30,21 @@ def _size(field: Field) -> float:
     return float(uses @ [float(kind.size) for kind in field.kinds])
 
 
+def _suits_sampling(field: Field) -> bool:
+    """Small, strongly coupled and far from deterministic: there BP counts each loop's evidence many times."""
+    cliques, (low, high, _) = field.cliques, field.ranges()
+    if len(field.cardinalities) > 2000 or len(cliques.variables) * field.cardinalities.max() > 1e5:
+        return False
+    influence = np.tanh((high - low) / 2) @ np.diff(cliques.starts) / len(field.cardinalities)
+    return bool(influence > 1.5 and np.mean(cliques.costs == np.inf) < 0.25)
+
+
 @attrs.frozen
 class Auto(Backend):
     """The junction tree if it needs at most `max_memory` bytes and `max_work` table entries.
 
-    Otherwise: marginals by loopy BP, or by Gibbs sampling if BP does not converge and Gibbs mixes; the
-    better MAP of max-product and annealing; samples by Gibbs; and the Bethe log Z.
+    Otherwise: marginals by Gibbs sampling if the model is small and strongly coupled, and else by loopy BP;
+    MAP by TRW-S, max-product or annealing; samples by Gibbs; and the Bethe log Z.
     Work is counted, not timed, so the choice is the same on every machine.
     """
 
@@ -51,6 +60,8 @@ class Auto(Backend):
             return (JunctionTree(self.max_memory),)
         if query == "most_probable" and is_pairwise(field):
             return TRWS(), *_APPROXIMATIONS[query] * (_size(field) < _SMALL)
+        if query == "marginals" and _suits_sampling(field):
+            return Gibbs(chains=8), LoopyBP()
         return _APPROXIMATIONS[query]
 
     def _solve(self, field: Field, query: str, *arguments: object) -> Solution:
@@ -64,8 +75,8 @@ class Auto(Backend):
             except (TooLarge, NoSolutionFound) as error:
                 failures.append(error)
                 continue
-            if solutions[-1].exact or (solutions[-1].converged and query != "most_probable"):
-                return solutions[-1]
+            if query != "most_probable" and (solutions[-1].converged or isinstance(backend, Gibbs)):
+                break
             bound = solutions[0].lower_bound
             if bound is not None and field.energy(solutions[-1].values) <= bound + 1e-9 * abs(bound):
                 break
@@ -76,7 +87,7 @@ class Auto(Backend):
                 solutions, key=lambda solution: (field.energy(solution.values), not solution.converged)
             )
             return attrs.evolve(best, lower_bound=solutions[0].lower_bound)
-        return solutions[0]
+        return solutions[-1] if solutions[-1].converged else solutions[0]
 
     def rows(self, field: Field, unaries: np.ndarray, query: str) -> list[Solution] | None:
         return JunctionTree(self.max_memory).rows(field, unaries, query) if self.max_work >= 1e7 else None

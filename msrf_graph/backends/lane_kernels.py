@@ -100,6 +100,46 @@ def _along(mode: int, table: np.ndarray, product: float, incoming: np.ndarray, o
 
 
 @loop
+def _contract_banded(
+    lanes: Lanes,
+    block: int,
+    mode: int,
+    values: np.ndarray,
+    incoming: np.ndarray,
+    outgoing: np.ndarray,
+    scratch: np.ndarray,
+) -> None:
+    """`contract` for a table that has its largest cost wherever |a - b| >= radius, in K * radius steps.
+
+    Every state is first charged that cost, and then the states within the radius get what they save.
+    In costs, each lane of `incoming` must have a minimum of 0.
+    """
+    about = lanes.blocks[block]
+    n, count, entries = about[WIDTH], lanes.shapes[about[SHAPES]], lanes.entries[about[ENTRIES] :]
+    far = values[about[VALUES] + entries[count - 1] * n :]
+    for side in range(2):
+        source, target = incoming[(1 - side) * count * n :], outgoing[side * count * n :]
+        fill(scratch, n, 0.0)
+        for b in range(count * (mode == WEIGHTS)):
+            row = source[b * n :]
+            for i in range(n):
+                scratch[i] += row[i]
+        for a in range(count):
+            out = target[a * n :]
+            for i in range(n):
+                out[i] = far[i] * scratch[i] if mode == WEIGHTS else far[i]
+            for b in range(max(a - about[RADIUS] + 1, 0), min(a + about[RADIUS], count)):
+                near = values[about[VALUES] + entries[b * count + a if side else a * count + b] * n :]
+                row = source[b * n :]
+                if mode == WEIGHTS:
+                    for i in range(n):
+                        out[i] += (near[i] - far[i]) * row[i]
+                else:
+                    for i in range(n):
+                        out[i] = near[i] + row[i] if near[i] + row[i] < out[i] else out[i]
+
+
+@loop
 def contract(
     lanes: Lanes,
     block: int,
@@ -115,6 +155,9 @@ def contract(
     the table with axes k and later summed out, so the whole takes about two passes over the table.
     """
     about = lanes.blocks[block]
+    if about[RADIUS] > 0 and mode != SOFT_MINIMUM:
+        _contract_banded(lanes, block, mode, values, incoming, outgoing, scratch)
+        return
     n, arity = about[WIDTH], about[ARITY]
     shape, entries = lanes.shapes[about[SHAPES] :], lanes.entries[about[ENTRIES] :]
     zero, one = (0.0, 1.0) if mode == WEIGHTS else (np.inf, 0.0)

@@ -95,9 +95,9 @@ def lay_out(
         for shape, cliques, rows, costs in _groups(field, stage):
             room = 2 * sum(math.prod(shape[:axis]) for axis in range(len(shape)))
             most = max(1, min(MAX_WIDTH, max(64, (1 << 16) // room), (1 << 22) // (room + len(costs))))
-            most = 1 if _is_large(shape) else 1 << most.bit_length() - 1
+            most = 1 if len(cliques) == 1 else 1 << most.bit_length() - 1
             positive = len(costs) < len(rows) and field.cliques.weights[cliques].min() > 0
-            reach = IN_ORDER if most == 1 and (rows == np.arange(len(rows))).all() else 0
+            reach = IN_ORDER if most == 1 and _is_large(shape) and (rows == np.arange(len(rows))).all() else 0
             reach = radius(costs[rows, 0].reshape(shape)) if positive and len(shape) == 2 else reach
             scratch = max(scratch, room * min(most, len(cliques)))
             whole = len(cliques) // most * most

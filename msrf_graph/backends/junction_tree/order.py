@@ -55,7 +55,9 @@ def search(cliques: Cliques, free: np.ndarray, limit: float = math.inf) -> Order
         if effort == math.inf:
             return best
         spent += effort + 10_000
-        hopeless = limit == _HOPELESS and tried > 0 and not best.complete
+        hopeless = tried > 0 and (
+            best.work > 10 * _PAST_ANNEALING or (limit == _HOPELESS and not best.complete)
+        )
         if hopeless or spent + effort > min(_SEARCH_SHARE * best.work, _MOST_EFFORT if tried else math.inf):
             return _annealed(cliques, free, best)
     raise AssertionError("the rules never run out")

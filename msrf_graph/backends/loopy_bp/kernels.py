@@ -5,8 +5,17 @@ from typing import NamedTuple
 import numpy as np
 
 from msrf_graph.backends.lane_kernels import SOFT_MINIMUM, WEIGHTS, contract, fill, gather, scatter
-from msrf_graph.backends.lanes import ARITY, MAX_WIDTH, MESSAGES, RADIUS, SHAPES, STATES, WIDTH, Lanes
-from msrf_graph.backends.loopy_bp.pairs import contract_banded, send_binary
+from msrf_graph.backends.lanes import (
+    ARITY,
+    ENTRIES,
+    MAX_WIDTH,
+    MESSAGES,
+    SHAPES,
+    STATES,
+    VALUES,
+    WIDTH,
+    Lanes,
+)
 from msrf_graph.kernels import exp, inline, log, loop, total
 
 _SAFE_COST = 600.0  # exp(-600) leaves a float64 all its digits
@@ -48,6 +57,30 @@ def relax(
 
 
 @loop
+def _send_binary(
+    lanes: Lanes, block: int, weights: np.ndarray, beliefs: np.ndarray, old: np.ndarray, new: np.ndarray
+) -> None:
+    """Sum-product between two binary variables, by odds: one exp and one log a message, in one loop."""
+    about = lanes.blocks[block]
+    n, entries, table = about[WIDTH], lanes.entries[about[ENTRIES] :], weights[about[VALUES] :]
+    zero, one = old.dtype.type(0), old.dtype.type(1)
+    for side in range(2):
+        sender, target = 2 * (1 - side) * n, 2 * side * n
+        off, on, was_off, was_on = beliefs[sender:], beliefs[sender + n :], old[sender:], old[sender + n :]
+        w00, w11, out = table[entries[0] * n :], table[entries[3] * n :], new[target:]
+        w01, w10 = table[entries[1 + side] * n :], table[entries[2 - side] * n :]  # (target, sender)
+        for i in range(n):
+            gap = (on[i] - was_on[i]) - (off[i] - was_off[i])
+            odds = exp(-abs(gap))
+            p0, p1 = (one, odds) if gap > zero else (odds, one)
+            out[i] = log((w00[i] * p0 + w01[i] * p1) / (w10[i] * p0 + w11[i] * p1))
+        other = new[target + n :]
+        for i in range(n):
+            gap = out[i]
+            out[i], other[i] = -gap if gap < zero else zero, gap if gap > zero else zero
+
+
+@loop
 def _send(
     lanes: Lanes,
     tables: Tables,
@@ -82,14 +115,9 @@ def _send(
     if mode == SOFT_MINIMUM and reach < _SAFE_COST:
         for i in range(size):
             weights[i] = exp(-incoming[i])
-        if about[RADIUS] > 0:
-            contract_banded(lanes, block, np.int64(WEIGHTS), tables.weights, weights, outgoing, rest)
-        else:
-            contract(lanes, block, np.int64(WEIGHTS), tables.weights, weights, outgoing, rest)
+        contract(lanes, block, np.int64(WEIGHTS), tables.weights, weights, outgoing, rest)
         for i in range(size):
             outgoing[i] = -log(outgoing[i])
-    elif about[RADIUS] > 0 and mode != SOFT_MINIMUM:
-        contract_banded(lanes, block, mode, lanes.values, incoming, outgoing, rest)
     else:
         contract(lanes, block, mode, lanes.values, incoming, outgoing, rest)
 
@@ -146,7 +174,7 @@ def update(
                 incoming[i] += outgoing[i]
         simple = mode == SOFT_MINIMUM and not tables.hard[block] and tables.spreads[block] < _SAFE_ODDS
         if simple and not measure and len(shape) == 2 and shape[0] == shape[1] == 2:
-            send_binary(lanes, block, tables.weights, incoming, old, outgoing)
+            _send_binary(lanes, block, tables.weights, incoming, old, outgoing)
         else:
             log_z += _send(lanes, tables, block, mode, measure, old, work, scratch[MAX_WIDTH:])
         if measure:
