@@ -76,7 +76,7 @@ def test_bp_and_gibbs_without_tables(monkeypatch):
     graph = model(rng.normal(size=(6, 2)), rng.normal(size=(6, 4, 2)), noise=1, stiffness=10)
     with_tables, best = mg.marginals(graph, "loopy-bp", evidence={1: 2}), mg.most_probable(graph, "loopy-bp")
     monkeypatch.setattr("msrf_graph.backends.loopy_bp.messages._SMALL_TABLES", 0)
-    monkeypatch.setattr("msrf_graph.backends.gibbs.chains._TABLE_BUDGET", 0)
+    monkeypatch.setattr("msrf_graph.backends.gibbs.sampler._TABLE_BUDGET", 0)
     monkeypatch.setattr(Triangle, "tabulate", None)
     without = mg.marginals(graph, "loopy-bp", evidence={1: 2})
     assert largest_difference(with_tables, without) < 1e-8

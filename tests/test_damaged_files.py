@@ -119,6 +119,8 @@ def test_point_lists(text):
         ("1,2,3\n4,5,6\n", "3 columns"),
         ("1,2\n3,\n5,6\n", "line 2"),
         ("x,y\n1,?\n3,4\n5,6\n", "line 2"),
+        ("1,2\n#REF!,4\n5,6\n", "line 2"),
+        ("0,1\n3.5,4.0\n5.0,6.0\n", "pandas"),
         ("1,2\nnan,4\n", "line 2"),
         ("1,250\t2\n3\t4\n", "thousands or decimals"),
     ],

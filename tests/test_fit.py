@@ -143,3 +143,26 @@ def test_bad_requests():
     ]:
         with pytest.raises(mg.ModelError, match=cause):
             mg.fit(model, examples)
+
+
+def test_a_factor_whose_parameter_is_a_weight_of_its_cliques():
+    @attrs.frozen
+    class Chain(mg.Factor):
+        learned = ("strength",)
+        strength: float
+
+        def cost(self, states):
+            return self.strength * (np.diff(states) != 0).sum(axis=-1)
+
+        def expand(self, variables, builder):
+            builder.add(mg.Potts(1.0), np.c_[variables[:-1], variables[1:]], self.strength)
+
+    examples = mg.sample(image((9,), Chain(0.8), noise=0), n=1000, rng=0)
+    fitted = mg.fit(image((9,), Chain(0.1), noise=0), examples, steps=100, rng=0)
+    assert factors(fitted)[0].strength == pytest.approx(0.8, abs=0.08)
+
+
+def test_untidy_pattern_costs_are_tied_first():
+    start = Patterns(np.random.default_rng(0).normal(0, 0.3, (1, 512)))
+    examples = mg.sample(image((2, 3), start, noise=0), n=50, rng=0)
+    assert mg.fit(image((2, 3), start, noise=0), examples, l2=1).graph["fit"]["converged"]

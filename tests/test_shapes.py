@@ -124,6 +124,7 @@ def test_classify_command(cli):
     rng = np.random.default_rng(0)
     for index in range(8):
         save(f"train/{['=three', 'five, é'][index % 2]}/{index}.png", leaf(3 + 2 * (index % 2), rng))
+    Path("train/=three/notes.txt").write_text("picked in May")
     save("new/a.png", leaf(3, rng))
     save("new/b.png", leaf(5, rng))
     Image.new("L", (20, 20)).save("new/blank.png")

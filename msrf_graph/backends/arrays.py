@@ -1,4 +1,4 @@
-"""Small operations on per-state arrays (laid out like `Field.unary`) that several backends need."""
+"""Small operations on arrays that several backends need."""
 
 from typing import NamedTuple
 
@@ -7,6 +7,8 @@ import numpy as np
 from msrf_graph.errors import ImpossibleEvidence
 from msrf_graph.kernels import exp, inline, kernel
 from msrf_graph.model.field import Cliques, Field
+
+_RUN = 16
 
 
 class Incidence(NamedTuple):
@@ -108,3 +110,32 @@ def first_least(costs: np.ndarray, count: int, preferred: int) -> int:
 def stream(rng: np.random.Generator) -> int:
     """A random starting position for `kernels.uniform`."""
     return int(rng.integers(1 << 62))
+
+
+@kernel
+def runs_of(columns: np.ndarray) -> np.ndarray:
+    """Beside each index: +n if the next n are consecutive, which beats a gather, and -n if they are not."""
+    runs = np.empty(len(columns), np.int32)
+    run = scattered = 0
+    for at in range(len(columns) - 1, -1, -1):
+        run = run + 1 if at + 1 < len(columns) and columns[at + 1] == columns[at] + 1 else 1
+        scattered = 0 if run >= _RUN else scattered + 1
+        runs[at] = run if run >= _RUN else -scattered
+    return runs
+
+
+def radius(table: np.ndarray) -> int:
+    """The least r for which a square table has its largest, finite cost wherever |a - b| >= r. Else 0.
+
+    Such a table, as Potts's and the truncated ones are, has messages that are linear in the labels.
+    """
+    if (
+        table.ndim != 2
+        or len(table) != table.shape[1]
+        or (top := table[0, -1]) == np.inf
+        or top < table.max()
+    ):
+        return 0
+    rows, columns = np.nonzero(table != top)
+    reach = int(np.abs(rows - columns).max(initial=0)) + 1
+    return reach if reach < len(table) else 0

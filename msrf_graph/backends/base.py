@@ -29,10 +29,10 @@ class Solution:
     log_z: float | None = None
     lower_bound: float | None = None
     r_hat: float | None = None
-    ends: np.ndarray | None = None  # (chains, V) where a sampler's chains stopped
     trace: Sequence[float] = ()
     advice: str = ""  # for the warning, if it did not converge
     backend: str = ""  # set by a backend that hands the work to another
+    ends: np.ndarray | None = None  # (chains, V) where a sampler's chains stopped
 
 
 class Backend:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from msrf_graph.backends.bands import radius
+from msrf_graph.backends.arrays import radius, runs_of
 from msrf_graph.kernels import kernel
 from msrf_graph.model.factor import Shape
 from msrf_graph.model.field import Field, grouped
@@ -21,7 +21,6 @@ WIDTH, ARITY, STATES, RADIUS, SHAPES, EDGES, MESSAGES, ENTRIES, VALUES = range(9
 IN_ORDER = -1  # in place of a radius: the block is one clique, whose table lies in `values` as it is
 MAX_WIDTH = 256
 _SHARED = 16  # cliques from which a kind gets blocks of its own, and keeps its table once
-_RUN = 16  # consecutive columns that repay a block copy
 
 
 class Lanes(NamedTuple):
@@ -29,7 +28,7 @@ class Lanes(NamedTuple):
     shapes: np.ndarray  # each block's cardinalities
     strides: np.ndarray  # by cardinality: the distance between a variable's states in a per-state vector
     columns: np.ndarray  # each block's (arity, width): where the variable's state 0 is
-    runs: np.ndarray  # beside `columns`: +n if the next n are consecutive, -n if they are scattered
+    runs: np.ndarray  # `runs_of` the columns
     entries: np.ndarray  # for each table entry, its row of `values`; equal costs share a row
     values: np.ndarray  # each block's (rows, width)
 
@@ -135,7 +134,7 @@ def lay_out(
         np.array(shapes, np.int64),
         columns.strides,
         all_columns,
-        _runs(all_columns),
+        runs_of(all_columns),
         np.concatenate(entries),
         np.concatenate(values),
     )
@@ -193,17 +192,6 @@ def _columns(costs: np.ndarray, starts: np.ndarray, weights: np.ndarray, size: i
             for i in range(first, min(first + 8, len(starts))):
                 tables[entry, i] = weights[i] * costs[starts[i] + entry]
     return tables
-
-
-@kernel
-def _runs(columns: np.ndarray) -> np.ndarray:
-    runs = np.empty(len(columns), np.int32)
-    run = scattered = 0
-    for at in range(len(columns) - 1, -1, -1):
-        run = run + 1 if at + 1 < len(columns) and columns[at + 1] == columns[at] + 1 else 1
-        scattered = 0 if run >= _RUN else scattered + 1
-        runs[at] = run if run >= _RUN else -scattered
-    return runs
 
 
 def shares(layout: Layout, blocks: range) -> list[range]:

@@ -76,12 +76,12 @@ def parse(text: str) -> nx.Graph:
         nx.DiGraph({child: parents for child, (parents, _) in blocks.items()})
     ):
         raise FormatError("its variables are their own ancestors; a Bayesian network has no cycle")
-    states = {
+    indices = {
         name: {label: index for index, label in enumerate(own)} for name, own in graph.nodes(data="states")
     }
     if (
         sum(
-            math.prod(len(states[name]) for name in (child, *parents))
+            math.prod(len(indices[name]) for name in (child, *parents))
             for child, (parents, _) in blocks.items()
         )
         > MAX_TABLE_ENTRIES
@@ -89,7 +89,7 @@ def parse(text: str) -> nx.Graph:
         raise TooLarge(f"its tables would have more than the limit of {MAX_TABLE_ENTRIES:,} entries")
     for child, (parents, body) in blocks.items():
         try:
-            weights = _table([states[name] for name in parents], len(states[child]), body)
+            weights = _table([indices[name] for name in parents], len(indices[child]), body)
         except ValueError as error:
             raise FormatError(f"the probabilities of {child!r} are not valid: {error}") from None
         add_factor(graph, Table.from_weights(weights), [*parents, child])

@@ -10,7 +10,7 @@ from typing import Any
 
 import networkx as nx
 
-from msrf_graph.errors import ConvergenceWarning, ModelError
+from msrf_graph.errors import ConvergenceWarning, ModelError, Unsupported
 from msrf_graph.learning import exact
 from msrf_graph.learning.chains import Learner
 from msrf_graph.learning.problem import Examples, Problem
@@ -62,9 +62,15 @@ def fit(
     if method not in ("auto", "exact", "chains"):
         raise ModelError(f"the method is 'auto', 'exact' or 'chains', not {method!r}")
     problem = Problem(model, examples, costs, fixed, l2, steps)
-    if is_exact := method == "exact" or (method == "auto" and exact.affordable(problem)):
-        parameters, converged = exact.maximise(problem)
-    else:
+    is_exact = method == "exact" or (method == "auto" and exact.affordable(problem))
+    if is_exact:
+        try:
+            parameters, converged = exact.maximise(problem)
+        except Unsupported:
+            if method == "exact":
+                raise
+            is_exact = False
+    if not is_exact:
         learner = Learner.on(problem, rng)
         while not learner.done:
             learner.step()

@@ -12,7 +12,8 @@ import numpy as np
 
 from msrf_graph import batches
 from msrf_graph.backends.arrays import cheapest, stream
-from msrf_graph.backends.gibbs.chains import Sampler, moved
+from msrf_graph.backends.gibbs.chains import moved
+from msrf_graph.backends.gibbs.sampler import Sampler
 from msrf_graph.errors import ImpossibleEvidence
 from msrf_graph.learning.problem import Case, Examples, Problem, Use, counts_of
 from msrf_graph.model.compiler import compile
@@ -116,12 +117,13 @@ class Learner:
         # Whole examples that share a model and bring no costs share their mean counts, which is less noisy.
         self._pooled, self.taken = {}, 0
         for model, uses in enumerate(problem.uses):
-            whole = [case for case in cases if case.model == model and case.states is not None]
-            problem.check_linear(
-                uses, whole[0].states if whole else np.zeros(len(problem.bare[model].cardinalities), int)
-            )  # type: ignore[arg-type]
-            if rows := [case.states for case in whole if not case.costs]:
-                self._pooled[model] = sum(counts_of(uses, row[None], size) for row in rows) / len(rows)  # type: ignore[index]
+            whole = [
+                (case.states, case.costs) for case in cases if case.model == model and case.states is not None
+            ]
+            blank = np.zeros(len(problem.bare[model].cardinalities), int)
+            problem.check_linear(uses, whole[0][0] if whole else blank)
+            if rows := [states for states, costs in whole if not costs]:
+                self._pooled[model] = sum(counts_of(uses, row[None], size) for row in rows) / len(rows)
 
     @property
     def done(self) -> bool:
@@ -162,12 +164,9 @@ class Learner:
     def _tasks(self, chosen: np.ndarray, rng: np.random.Generator) -> list[_Task]:
         problem, made, fields = self._problem, dict[int, Factor](), dict[int, tuple[Field, Factor | None]]()
         for model in {self._cases[index].model for index in chosen}:
-            bare, (factor, *_), *others = problem.bare[model], *problem.declared[model]
-            if (
-                not others
-                and factor.thorough
-                and [bool(node.shape) for node in bare.nodes.values()] == [True]
-            ):
+            bare, factor = problem.bare[model], problem.declared[model][0][0]
+            arrays = [bool(node.shape) for node in bare.nodes.values()]
+            if len(problem.declared[model]) == 1 and factor.thorough and arrays == [True]:
                 fields[model] = bare, problem.tying.rebuilt(factor, self._current, made)
             else:
                 fields[model] = compile(problem.graphs_with(self._current, [model])[0]), None

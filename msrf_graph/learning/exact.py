@@ -8,7 +8,7 @@ import numpy as np
 
 from msrf_graph.backends.junction_tree import JunctionTree
 from msrf_graph.backends.junction_tree.tree import estimate
-from msrf_graph.errors import ImpossibleEvidence, TooLarge
+from msrf_graph.errors import ImpossibleEvidence, TooLarge, Unsupported
 from msrf_graph.learning.problem import Case, Problem, counts_of
 from msrf_graph.model.compiler import compile, is_plain
 from msrf_graph.model.evidence import condition
@@ -58,13 +58,15 @@ class _Model:
         self.field = compile(problem.graphs[index]).tabulated()
         estimate(self.field)  # starts the plans that every later field shares
         # What a factor expands into is its own affair. So raise each parameter, and see which entries move.
-        self.moved = {}
-        for slot in np.unique(
-            np.concatenate([[-1], *(u.slots for u in self.uses if not is_plain(type(u.factor)))])
-        )[1:]:
-            finite = (before := self.field.cliques.costs) < np.inf
-            change = self.at(start + (np.arange(len(start)) == slot)).cliques.costs[finite] - before[finite]
-            self.moved[int(slot)] = np.flatnonzero(finite)[change != 0], change[change != 0]
+        self.moved, before = {}, self.at(start).cliques
+        for slot in {int(slot) for use in self.uses if not is_plain(use.factor) for slot in use.slots} - {-1}:
+            after, finite = self.at(start + (np.arange(len(start)) == slot)).cliques, before.costs < np.inf
+            if after.costs.shape != before.costs.shape or not np.array_equal(after.weights, before.weights):
+                raise Unsupported(
+                    "exact gradients need parameters that change only a factor's tables; use method='chains'"
+                )
+            change = after.costs[finite] - before.costs[finite]
+            self.moved[slot] = np.flatnonzero(finite)[change != 0], change[change != 0]
         self.kinds = defaultdict(list)
         for kind, table in zip(self.field.kinds, self.field.cliques.tables):
             self.kinds[id(kind.factor)].append((kind, table))
@@ -75,11 +77,11 @@ class _Model:
     def add_counts(self, marginals: np.ndarray, entries: np.ndarray, counts: np.ndarray) -> None:
         in_tables, field, seen = np.zeros(len(counts)), self.field, set()
         for use in self.uses:
-            if use.variables.shape[1:] == (1,) and is_plain(type(use.factor)):  # it became unary costs
+            if use.variables.shape[1:] == (1,) and is_plain(use.factor):  # it became unary costs
                 for variable in use.variables[:, 0]:
                     own = marginals[field.offsets[variable] : field.offsets[variable + 1]]
                     use.add_counts(np.arange(len(own))[:, None], own, counts)
-            elif is_plain(type(use.factor)) and id(use.factor) not in seen:
+            elif is_plain(use.factor) and id(use.factor) not in seen:
                 seen.add(id(use.factor))
                 for kind, table in self.kinds[id(use.factor)]:
                     states = configurations(kind.shape, np.arange(kind.size))
@@ -101,7 +103,7 @@ def maximise(problem: Problem) -> tuple[np.ndarray, bool]:
         ]
         states = np.zeros((len(whole) + 1, len(model.field.cardinalities)), np.int32)
         for row, (number, case) in zip(states, whole):
-            row[: model.field.declared] = case.states
+            row[: model.field.declared] = np.asarray(case.states)
             if condition(model.field, None, case.costs).energy(model.field.derive(row)) == np.inf:
                 raise ImpossibleEvidence(f"example {number} is one that the model forbids")
         problem.check_linear(model.uses, states[0])
@@ -133,7 +135,7 @@ def maximise(problem: Problem) -> tuple[np.ndarray, bool]:
 
 
 def _nudge(problem: Problem) -> np.ndarray:
-    nudge = np.random.default_rng(0).normal(0, 0.05, problem.tying.size)
+    nudge = 0.05 * np.random.default_rng(0).standard_normal(problem.tying.size)
     for use in (use for uses in problem.uses for use in uses if use.either_way):
         nudge[use.slots[use.slots >= 0]] = 0
     return nudge

@@ -15,7 +15,7 @@ from msrf_graph.model.compiler import compile, variables_of
 from msrf_graph.model.evidence import ByNode, Likelihood, states_of
 from msrf_graph.model.factor import Factor
 from msrf_graph.model.field import Field
-from msrf_graph.model.graph import FACTOR, declared_factors
+from msrf_graph.model.graph import FACTOR, Scope, declared_factors
 
 Examples: TypeAlias = Iterable[ByNode] | Samples
 
@@ -54,6 +54,15 @@ def counts_of(uses: Sequence[Use], states: np.ndarray, size: int) -> np.ndarray:
 
 
 class Problem:
+    graphs: list[nx.Graph]  # the distinct models; the next three lists follow them
+    declared: list[list[tuple[Factor, Scope, bool]]]
+    bare: list[Field]
+    uses: list[list[Use]]
+    given: list[Case]
+    tying: Tying
+    l2: float
+    steps: int
+
     def __init__(
         self,
         model: nx.Graph | Sequence[nx.Graph],
@@ -127,7 +136,7 @@ class Problem:
                 states[variables[:64]].astype(np.int64),
                 rng.uniform(0.2, 0.7, len(slots)) * (slots >= 0),
             )
-            if np.isfinite(before := np.sum(factor.cost(rows))):
+            if np.isfinite(before := np.sum(factor.with_parameters(factor.parameters()).cost(rows))):
                 change = np.sum(factor.with_parameters(factor.parameters() + step).cost(rows)) - before
                 if not np.isclose(change, factor.counts(rows, np.ones(len(rows))) @ step, 1e-6, 1e-6):
                     raise ModelError(

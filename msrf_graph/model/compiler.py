@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping
-from functools import cache
 from typing import Any, TypeAlias
 
 import networkx as nx
@@ -53,7 +52,7 @@ def compile(model: Model) -> Field:
         _, firsts, _, shape, arrays, _ = zip(*[nodes[name] for name in scope]) if scope else [()] * 6
         if on_edge and (model.is_directed() or not factor.symmetric):
             on_edges.append(Kind(factor, shape, scope))
-        if any(arrays) or not is_plain(type(factor)):
+        if any(arrays) or not is_plain(factor):
             composite.append((factor, scope))
             continue
         try:
@@ -82,10 +81,10 @@ def compile(model: Model) -> Field:
     return field
 
 
-@cache
-def is_plain(kind: type[Factor]) -> bool:
-    """Whether a factor of this class is just one clique, with no offer that concerns its whole scope."""
-    return all(getattr(kind, name) is getattr(Factor, name) for name in ("expand", "minimise", "move"))
+def is_plain(factor: Factor) -> bool:
+    """Whether it is just one clique, with no offer that concerns its whole scope."""
+    kind = type(factor)
+    return kind.expand is Factor.expand and kind.minimise is Factor.minimise and kind.move is Factor.move
 
 
 def add_costs(nodes: Mapping[Hashable, Node], unary: np.ndarray, costs: Iterable[tuple[Node, Any]]) -> None:

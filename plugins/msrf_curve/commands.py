@@ -16,9 +16,9 @@ from msrf_curve import class_model, deformation, detection, matching, retrieval
 from msrf_curve.features import FEATURES, describe
 from msrf_graph import batches, files
 from msrf_imaging import batch, pictures, search
-from msrf_imaging.files import File, image_paths
+from msrf_imaging.files import File, visible
 from msrf_imaging.journal import Journal, digest
-from msrf_imaging.outlines import SHAPE_SUFFIXES, Outline, draw_outline, read_outline
+from msrf_imaging.outlines import Outline, draw_outline, read_outline, shape_paths
 
 _SHAPE = "A silhouette, a scan of one object, or a CSV of points."
 OneShape = Annotated[str, typer.Argument(help=_SHAPE)]
@@ -117,7 +117,7 @@ def distances(
     resume: batch.Resume = False,
 ) -> None:
     """The matrix of distances between shapes, in the order given. A bad file's row and column are NaN."""
-    paths = image_paths(images, SHAPE_SUFFIXES)
+    paths = shape_paths(images)
     retrieval.check_count(len(paths))
     if output and output.suffix.lower() not in (".npy", ".csv"):
         raise mg.FormatError(f"{output}: the matrix's name must end in .npy or .csv")
@@ -161,7 +161,7 @@ def classify(
     output: batch.Output = None,
 ) -> None:
     """Label shapes by their outlines. Prints CSV: image, label, confidence."""
-    paths, examples = image_paths(images or [], SHAPE_SUFFIXES), _examples(train)
+    paths, examples = shape_paths(images or []), _examples(train)
     if not (paths or save or cross_validate):
         raise mg.Error("there is nothing to do; give images to label, --save or --cross-validate")
     if cross_validate and not examples:
@@ -191,11 +191,10 @@ def _examples(train: Path) -> dict[str, str]:
     """Path -> class. Empty for a saved model."""
     if not train.is_dir():
         return {}
-    names = [name for name in sorted(os.listdir(train)) if (train / name).is_dir()]
-    names = [name for name in names if name[0] != "." and name != "__MACOSX"]
-    if len(names) < 2:
-        raise mg.Error(f"{train} needs a folder for each of 2 or more classes, and has {len(names)}")
-    return {path: name for name in names for path in image_paths([str(train / name)], SHAPE_SUFFIXES)}
+    folders = list(filter(os.path.isdir, visible(train)))
+    if len(folders) < 2:
+        raise mg.Error(f"{train} needs a folder for each of 2 or more classes, and has {len(folders)}")
+    return {path: Path(folder).name for folder in folders for path in shape_paths([folder])}
 
 
 def _label(model: class_model.ClassModel, draw: bool, file: File) -> tuple[str, bytes | None]:

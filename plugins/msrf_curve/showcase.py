@@ -19,7 +19,7 @@ def _run(figure: "Figure") -> str:
     rows = [deform(horse, 200, model=model, rng=0) for model in MODELS]
     bent = deform(tailless, 1, amount=0.05, points=256, rng=1).curves[0]
     found = match(horse, bent @ [[-0.87, 0.5], [0.5, 0.87]])
-    left, right = figure.subfigures(1, 2)
+    left, right = figure.subfigures(1, 2, squeeze=False)[0]
     left.suptitle("Random deformations, with equal local change")
     draw_deformations(left, rows, 3)
     right.suptitle("The exact match to a copy that is bent, turned, mirrored and docked")

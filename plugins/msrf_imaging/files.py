@@ -107,16 +107,24 @@ def grey(image: np.ndarray) -> np.ndarray:
 
 
 def image_paths(given: Iterable[str], suffixes: Collection[str] = SUFFIXES) -> list[str]:
-    """The paths as given, with each folder replaced by its images, by name. Hidden files are left out."""
+    """The paths as given, with each folder replaced by its images, by name."""
     paths = []
     for path in given:
-        if not os.path.isdir(path):
-            paths.append(path)
-            continue
-        names = [
-            name for name in os.listdir(path) if name[0] != "." and Path(name).suffix.lower() in suffixes
-        ]
-        if not names:
+        if not (found := _inside(path, suffixes) if os.path.isdir(path) else [path]):
             raise mg.FormatError(f"{path}: the folder holds no image")
-        paths += [os.path.join(path, name) for name in sorted(names)]
+        paths += found
     return paths
+
+
+def visible(folder: files.PathLike) -> list[str]:
+    """The paths in a folder, by name, without those that are hidden or that macOS adds to an archive."""
+    names = sorted(name for name in os.listdir(folder) if name[0] != "." and name != "__MACOSX")
+    return [os.path.join(folder, name) for name in names]
+
+
+def _inside(folder: str, suffixes: Collection[str]) -> list[str]:
+    """A folder with no image of its own gives those of its subfolders."""
+    paths = visible(folder)
+    own = [path for path in paths if Path(path).suffix.lower() in suffixes and not os.path.isdir(path)]
+    folders = [path for path in paths if os.path.isdir(path) and not os.path.islink(path)]
+    return own or [path for each in folders for path in _inside(each, suffixes)]

@@ -1,6 +1,7 @@
 """The outline of one object, from a silhouette, a scan or a list of points."""
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
@@ -9,16 +10,16 @@ import numpy as np
 from scipy import ndimage
 
 import msrf_graph as mg
+from msrf_graph.batches import note
 from msrf_graph.files import decode
 from msrf_imaging import points as point_lists
 from msrf_imaging.figure import figure_of
-from msrf_imaging.files import SUFFIXES, File, Source, named, read_image
+from msrf_imaging.files import SUFFIXES, File, Source, image_paths, named, read_image
 from msrf_imaging.geometry import length_of, resample, to_xy
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-SHAPE_SUFFIXES = SUFFIXES | point_lists.SUFFIXES
 _LARGEST = 1500  # pixels across which an object is traced; more is reduced
 _SMOOTHING = 0.7  # pixels: takes off the staircase, and keeps a line one pixel wide
 
@@ -70,6 +71,26 @@ def read_outline(shape: Shape, closed: bool | None = None) -> Outline:
         return _from_points(_trace(image), closed is not False)
 
 
+def shape_paths(given: Iterable[str]) -> list[str]:
+    """`image_paths`, with lists of points too. Other text among a folder's images is passed over."""
+    paths = []
+    for path in given:
+        found = image_paths([path], SUFFIXES | point_lists.SUFFIXES)
+        mixed = not all(lists_points(File(each, b"")) for each in found)
+        paths += [each for each in found if not (mixed and _is_stray(each))]
+    return paths
+
+
+def _is_stray(path: str) -> bool:
+    if lists_points(File(path, b"")):
+        try:
+            _points_of(File.read(path))
+        except mg.FormatError as error:
+            note(f"{path} is left out, as it is not a list of points: {error}")
+            return True
+    return False
+
+
 def lists_points(shape: object) -> bool:
     if isinstance(shape, File):
         return Path(shape.path.lower().removesuffix(".gz")).suffix in point_lists.SUFFIXES
@@ -81,7 +102,7 @@ def lists_points(shape: object) -> bool:
 def _points_of(shape: object) -> np.ndarray:
     if isinstance(shape, File):
         return point_lists.parse_points(decode(shape.data))
-    points = mg.frozen_array(to_xy(np.asarray(shape)) if np.iscomplexobj(shape) else shape, "the points")  # type: ignore[arg-type, call-overload]
+    points = mg.frozen_array(to_xy(np.asarray(shape)) if np.iscomplexobj(shape) else shape, "the points")  # type: ignore[arg-type]
     if points.ndim != 2 or points.shape[1] != 2:
         raise mg.ModelError(f"points are shaped (n, 2), not {points.shape}")
     return points @ [1, 1j]

@@ -11,6 +11,9 @@ SUFFIXES = {".csv", ".tsv", ".txt"}
 MAX_POINTS = 1_000_000
 
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|[+-]?(nan|inf)", re.IGNORECASE)
+_COMMENT = re.compile(
+    r"\s*#(?!\s*[xyXY]\b|[A-Z/0]+[!?]|N/A|#+[,;\t])"
+)  # not numpy's header, nor a spreadsheet's error
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
 
@@ -30,7 +33,7 @@ def parse_points(text: str) -> np.ndarray:
     lines = [
         (number, line.replace("\N{MINUS SIGN}", "-").replace("\N{NO-BREAK SPACE}", " "))
         for number, line in enumerate(text.split("\n"), 1)
-        if line.strip(' \t,;"\x1a') and not re.match(r"\s*#(?!\s*[xy]\b)", line, re.IGNORECASE)
+        if line.strip(' \t,;"\x1a') and not _COMMENT.match(line)
     ]
     if not lines:
         raise mg.FormatError("it holds no points")
@@ -38,7 +41,7 @@ def parse_points(text: str) -> np.ndarray:
     separator = next((mark for mark in ";\t|" if mark in middle), ",")
     if separator == "," and ("," not in middle or re.search(r"\d +[-+\d]", middle)):
         separator = " "
-    rows = [(number, _cells(line.lstrip("# "), separator)) for number, line in lines]
+    rows = [(number, _cells(line.removeprefix("# ").strip(" "), separator)) for number, line in lines]
     first = next((at for at, (_, cells) in enumerate(rows) if _numbers_in(cells) > 1), len(rows))
     if first == len(rows):
         raise mg.FormatError("it holds no points; each line needs two numbers, x and y")
@@ -47,6 +50,15 @@ def parse_points(text: str) -> np.ndarray:
         first, header = first - 1, rows[first - 2][1] if first > 1 else []  # a broken point, not a title
     columns = _columns(header, rows[first:])
     words = [_words(number, cells, columns) for number, cells in rows[first:]]
+    if (
+        words[0] == ["0", "1"]
+        and not first
+        and words[1:]
+        and all("." in x and "." in y for x, y in words[1:])
+    ):
+        raise mg.FormatError(
+            "line 1 could be a point, or the header that pandas writes; name the columns x and y"
+        )
     commas = [word for pair in words for word in pair if "," in word]
     if commas and all(map(_GROUPED.fullmatch, commas)) and len(commas) < 2 * len(words):
         raise mg.FormatError(f"the comma in {commas[0]!r} could mark thousands or decimals; write it without")
@@ -70,7 +82,7 @@ def _numbers_in(cells: list[str]) -> int:
 def _columns(header: list[str], rows: list[tuple[int, list[str]]]) -> list[int]:
     """Where x and y are."""
     used = sorted({at for _, cells in rows for at, cell in enumerate(cells) if cell})
-    names = [re.split(r"[\W_]", name.lower())[0] for name in header]
+    names = [re.split(r"[\W_]", name.lower().lstrip("#"))[0] for name in header]
     if names.count("x") == names.count("y") == 1 and used[-1] < len(names):
         return [names.index("x"), names.index("y")]
     if len(used) != 2:

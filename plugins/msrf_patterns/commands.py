@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import closing
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 import typer
@@ -118,8 +118,14 @@ def restore(
         raise mg.Error("give --flip or --gaussian, not both")
     loaded, noise = restoration.model_of(model, "posterior"), noises[0] if noises else None
     restoration.check_noise(loaded, noise)
-    settings = {"best": best, "sweeps": sweeps, "backend": backend, "rng": seed, "noise": noise}
-    infer = partial(restoration.restore, model=loaded.one_level() if one_level else loaded, **settings)  # type: ignore[arg-type]
+    settings: dict[str, Any] = {
+        "best": best,
+        "sweeps": sweeps,
+        "backend": backend,
+        "rng": seed,
+        "noise": noise,
+    }
+    infer = partial(restoration.restore, model=loaded.one_level() if one_level else loaded, **settings)
     with batch.Batch(jobs, scheduler, resume) as work:
         _write_all(work, infer, (settings, one_level, loaded.costs.tobytes()), images, output, [model])
 
@@ -140,10 +146,10 @@ def complete(
 ) -> None:
     """Fill in the unknown part of binary images. Writes the stochastic completion field, as 16-bit grey."""
     loaded, mask = restoration.model_of(model, "prior"), read_binary(unknown)
-    settings = {"best": best, "sweeps": sweeps, "backend": backend, "rng": seed}
+    settings: dict[str, Any] = {"best": best, "sweeps": sweeps, "backend": backend, "rng": seed}
     infer = partial(
         restoration.complete, unknown=mask, model=loaded.one_level() if one_level else loaded, **settings
-    )  # type: ignore[arg-type]
+    )
     fingerprint = settings, one_level, loaded.costs.tobytes(), mask.tobytes()
     with batch.Batch(jobs, scheduler, resume) as work:
         _write_all(work, infer, fingerprint, images, output, [model, unknown])

@@ -164,7 +164,7 @@ class Training:
     def mismatch(self) -> float:
         """The share of the data's windows, blank ones aside, by which the chains' pattern counts differ."""
         seen, drawn = (
-            sum(self.model.factor.counts(image[None], np.ones(1)) for image in images) / len(images)
+            np.mean([self.model.factor.counts(image[None], np.ones(1)) for image in images], axis=0)
             for images in (self.maps, self.draws)
         )
         shown = np.arange(len(seen)) % (CLASSES.max() + 1) > 0

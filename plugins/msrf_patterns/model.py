@@ -16,6 +16,14 @@ KIND, VERSION = "pattern model", 1
 MAX_LEVELS = 8
 
 
+def _levels(costs: np.ndarray) -> np.ndarray:
+    return Patterns(costs).costs
+
+
+def _level(costs: np.ndarray) -> np.ndarray:
+    return mg.frozen_array(costs, "the one-level costs").reshape(512)
+
+
 def _data(costs: np.ndarray | None) -> np.ndarray | None:
     return None if costs is None else mg.frozen_array(costs, "the data costs").reshape(SCALES, 256)
 
@@ -27,10 +35,8 @@ class PatternModel:
     That one proposes the band moves. A model that was learned from pairs has costs (4, 256) of grey values.
     """
 
-    costs: np.ndarray = attrs.field(converter=lambda costs: Patterns(costs).costs)
-    single_costs: np.ndarray = attrs.field(
-        converter=lambda costs: mg.frozen_array(costs, "the costs").reshape(512)
-    )
+    costs: np.ndarray = attrs.field(converter=_levels)
+    single_costs: np.ndarray = attrs.field(converter=_level)
     data: np.ndarray | None = attrs.field(default=None, converter=_data)
     single_data: np.ndarray | None = attrs.field(default=None, converter=_data)
     about: str = attrs.field(default="", converter=str)

@@ -36,10 +36,11 @@ def infer(
         single = graph_of(model.one_level().factor, gaps.shape, costs := costs_of(gaps))
         burn_in = mg.Gibbs(max(sweeps // 15, 1), 0, _CHAINS, init=[{"x": gaps < -_SURE}] * _CHAINS)
         starts = mg.marginals(single, burn_in, rng=rng).ends
-        if not best and len(model.costs) > 1 and min(gaps.shape) >= _SMALLEST:
+        aided = len(model.costs) > 1 and min(gaps.shape) >= _SMALLEST
+        if aided and not best:
             return _over_alignments(model, costs, [start["x"] for start in starts], sweeps, rng)
         graph, gibbs = (
-            graph_of(model.factor, gaps.shape, costs),
+            graph_of(_blended(model) if aided else model.factor, gaps.shape, costs),
             mg.Gibbs(sweeps, 0, _CHAINS, init=starts, hot=1.0),
         )
         return (
@@ -62,14 +63,18 @@ def draws(
     return np.array([end["x"] for end in ends], bool)
 
 
+def _blended(model: PatternModel) -> Patterns:
+    costs = (1 - _KEPT) * model.costs
+    costs[0] += _KEPT * model.single_costs
+    return Patterns(costs, proposal=model.single_costs)
+
+
 def _over_alignments(
     model: PatternModel, costs: np.ndarray, states: list[np.ndarray], sweeps: int, rng: np.random.Generator
 ) -> np.ndarray:
-    blend = (1 - _KEPT) * model.costs
-    blend[0] += _KEPT * model.single_costs
     (height, width), margin = costs.shape[:2], (0, _SHIFTS - 1)  # nothing is known of the margin
     costs, states = np.pad(costs, [margin, margin, (0, 0)]), [np.pad(image, margin) for image in states]
-    field, total = mg.compile(graph_of(Patterns(blend, proposal=model.single_costs), costs.shape[:2])), 0.0
+    field, total = mg.compile(graph_of(_blended(model), costs.shape[:2])), 0.0
     for first in range(0, sweeps, _STAY):
         count, shift = min(_STAY, sweeps - first), rng.integers(_SHIFTS, size=2)
         gibbs = mg.Gibbs(count, 0, _CHAINS, init=[{"x": np.roll(image, shift, (0, 1))} for image in states])

@@ -13,9 +13,11 @@ if TYPE_CHECKING:
 
 
 def _run(figure: "Figure") -> str:
-    from skimage import data, morphology, segmentation
+    from skimage import data
+    from skimage.morphology import thin
+    from skimage.segmentation import find_boundaries
 
-    truth, noise = morphology.thin(segmentation.find_boundaries(~data.horse(), mode="inner")), Flip(0.2)
+    truth, noise = thin(find_boundaries(~data.horse(), mode="inner")), Flip(0.2)
     noisy = noise.corrupt(truth, np.random.default_rng(0))
     posterior = restore(noisy, noise, sweeps=500).image
     panels = {

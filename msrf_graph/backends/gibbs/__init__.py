@@ -14,8 +14,8 @@ import attrs
 import numpy as np
 
 from msrf_graph.backends.base import Iterative, Run, Solution, setting
-from msrf_graph.backends.gibbs.chains import Sampler
 from msrf_graph.backends.gibbs.mixing import Moments
+from msrf_graph.backends.gibbs.sampler import Sampler
 from msrf_graph.backends.gibbs.stages import Chains, Report, Stage
 from msrf_graph.model.evidence import ByNode
 from msrf_graph.model.field import Field

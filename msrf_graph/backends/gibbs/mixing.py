@@ -5,7 +5,8 @@ import math
 
 import numpy as np
 
-from msrf_graph.backends.gibbs.chains import Chain, Sampler
+from msrf_graph.backends.gibbs.chains import Chain
+from msrf_graph.backends.gibbs.sampler import Sampler
 
 MAX_R_HAT = 1.05
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from msrf_graph.backends.arrays import Incidence, incidence
+from msrf_graph.backends.arrays import Incidence, incidence, runs_of
 from msrf_graph.kernels import exp, kernel, loop, uniform
 from msrf_graph.model.field import Cliques, Field
 
@@ -25,6 +25,7 @@ class Spins(NamedTuple):
     neighbours: np.ndarray  # uint32, each block's (degree, width)
     couplings: np.ndarray  # float32, likewise
     biases: np.ndarray  # (V,) from the cliques alone
+    runs: np.ndarray  # `runs_of` the neighbours
 
 
 def spins_of(field: Field) -> Spins | None:
@@ -42,8 +43,12 @@ def _convert(field: Field) -> Spins | None:
     degrees = np.diff(incident.starts)
     keys = _colours(field.cliques, incident) * (degrees.max() + 1) + degrees
     order = np.argsort(keys.astype(np.min_scalar_type(keys.max())), kind="stable")
-    *arrays, largest = _arrange(field.cliques, incident, order, keys)
-    return Spins(order, *arrays) if largest < _LARGEST_SUM else None
+    blocks, neighbours, couplings, biases, largest = _arrange(field.cliques, incident, order, keys)
+    return (
+        Spins(order, blocks, neighbours, couplings, biases, runs_of(neighbours))
+        if largest < _LARGEST_SUM
+        else None
+    )
 
 
 @kernel
@@ -131,8 +136,22 @@ def sweep(
                     spins.neighbours[block[3] + j * width :],
                     spins.couplings[block[3] + j * width :],
                 )
-                for i in range(width):
-                    gaps[i] += couplings[i] * values[near[i]]
+                runs, lane = spins.runs[block[3] + j * width :], 0
+                while lane < width:
+                    count, some, weights, places = (
+                        min(abs(runs[lane]), width - lane),
+                        gaps[lane:],
+                        couplings[lane:],
+                        near[lane:],
+                    )
+                    if runs[lane] > 0:
+                        beside = values[places[0] :]
+                        for i in range(count):
+                            some[i] += weights[i] * beside[i]
+                    else:
+                        for i in range(count):
+                            some[i] += weights[i] * values[places[i]]
+                    lane += count
             for i in range(width):
                 odds = exp(-abs(beta * gaps[i]))
                 gaps[i] = (odds if gaps[i] > 0 else one) / (one + odds)

@@ -8,7 +8,8 @@ import numpy as np
 
 from msrf_graph import batches
 from msrf_graph.backends.base import Run, Solution
-from msrf_graph.backends.gibbs.chains import Chain, Sampler
+from msrf_graph.backends.gibbs.chains import Chain
+from msrf_graph.backends.gibbs.sampler import Sampler
 
 
 class Stage(NamedTuple):

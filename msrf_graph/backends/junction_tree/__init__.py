@@ -80,7 +80,7 @@ class JunctionTree(Backend):
         draws = np.empty((n, len(field.cardinalities)), np.int32)
         for passes, share, _ in self._collected(field, False):
             taken = rng.random(n) < share
-            draws[taken] = passes.backtrack(passes.blank(np.count_nonzero(taken)), stream(rng))
+            draws[taken] = passes.backtrack(passes.blank(int(taken.sum())), stream(rng))
         return Solution(draws, exact=True)
 
     def rows(self, field: Field, unaries: np.ndarray, query: str) -> list[Solution] | None:

@@ -28,9 +28,9 @@ def joins_of(cliques: Cliques, free: np.ndarray, order: np.ndarray) -> Joins:
     """The tree that an order amounts to."""
     sizes, places, bits = cliques.cardinalities, np.zeros(len(free), np.int64), list[float]()
     for size in np.unique(sizes[free]):
-        members = np.flatnonzero(free & (sizes == size))
-        places[members] = 64 * len(bits) + np.arange(len(members))
-        bits += [np.log2(size)] * -(-len(members) // 64)
+        alike = np.flatnonzero(free & (sizes == size))
+        places[alike] = 64 * len(bits) + np.arange(len(alike))
+        bits += [np.log2(size)] * -(-len(alike) // 64)
     rank, bit = dict(zip(order.tolist(), range(len(order)))), [1 << place for place in places.tolist()]
     scopes = {
         frozenset(scope[free[scope]].tolist()) for scope in np.split(cliques.variables, cliques.starts[1:-1])
@@ -89,11 +89,11 @@ def anneal(joins: Joins, sweeps: int, hot: float, seed: int) -> np.ndarray:
 
 
 @inline
-def _count(word: int) -> int:
+def _count(word: np.uint64) -> np.int64:
     word -= word >> np.uint64(1) & np.uint64(0x5555555555555555)
     word = (word & np.uint64(0x3333333333333333)) + (word >> np.uint64(2) & np.uint64(0x3333333333333333))
     word = word + (word >> np.uint64(4)) & np.uint64(0x0F0F0F0F0F0F0F0F)
-    return np.int64(word * np.uint64(0x0101010101010101) >> np.uint64(56))  # type: ignore[return-value]
+    return np.int64(word * np.uint64(0x0101010101010101) >> np.uint64(56))
 
 
 @loop

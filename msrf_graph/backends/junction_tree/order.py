@@ -70,16 +70,17 @@ def following(cliques: Cliques, free: np.ndarray, rank: np.ndarray) -> Order:
 
 
 def _annealed(cliques: Cliques, free: np.ndarray, best: Order) -> Order:
-    """Ever longer runs, two at a time, for as long as the last one helped or the order is nearly in reach."""
+    """Ever longer runs, two at a time, for as long as the last one helped or much is still to be saved."""
     size = len(cliques.kinds) * (10 + len(best.variables) / 32)  # the effort of a sweep
     if not (best.complete and _WORTH_ANNEALING < best.work < _PAST_ANNEALING and 1000 < size < 2e6):
         return best
-    sweeps, spent = int(3e7 / size) + 1, 0.0
+    sweeps, spent, greedy = int(3e7 / size) + 1, 0.0, best.work
     while (spent := spent + sweeps * size) < min(_SEARCH_SHARE * best.work, _MOST_ANNEALING):
         before, joins = best.work, annealing.joins_of(cliques, free, best.variables)
         ranks = in_parallel(partial(annealing.anneal, joins, sweeps, seed=sweeps % 4096), (1.0, 4.0))
         best = min(best, *(following(cliques, free, rank) for rank in ranks), key=lambda order: order.work)
-        if best.work > 0.7 * before and spent > 1e8 and not 1e10 < best.work < 3e11:
+        promising = best.work < 0.5 * greedy and 3e9 < best.work < 1e12
+        if best.work > 0.7 * before and spent > 1e8 and not promising:
             break
         sweeps *= 3
     return best

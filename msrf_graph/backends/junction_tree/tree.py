@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from msrf_graph.backends.feasibility import prune
 from msrf_graph.backends.junction_tree import conditioning
 from msrf_graph.backends.junction_tree.greedy import MAX_WIDTH
 from msrf_graph.backends.junction_tree.order import Order, search
@@ -16,6 +17,7 @@ from msrf_graph.text import amount
 MAX_MEMORY = 8e9
 _HEADROOM = 0.85  # of the memory, for messages
 _MOST_EXTRA = 16  # the factor by which conditioning may raise the work
+_WORTH_PRUNING = 1e8
 _PLANS_KEPT = 1 << 18  # times the size of the model
 
 
@@ -49,12 +51,12 @@ class Layout(NamedTuple):
 
 def estimate(field: Field, max_memory: float = MAX_MEMORY) -> Estimate:
     """What exact inference on this field would take, found without allocating its messages."""
-    return _layout(field, max_memory).estimate
+    return _plan(field, max_memory)[1].estimate
 
 
 def build_tree(field: Field, max_memory: float) -> tuple[Field, Tree, tuple[int, ...]]:
     """The field, with every table that the tree needs; the tree; and the cutset."""
-    cost, tree, to_tabulate, cutset = _layout(field, max_memory)
+    field, (cost, tree, to_tabulate, cutset) = _plan(field, max_memory)
     if tree is None or cost.memory > max_memory:
         more = "" if cost.complete else "more than "
         raise TooLarge(
@@ -64,22 +66,29 @@ def build_tree(field: Field, max_memory: float) -> tuple[Field, Tree, tuple[int,
     return field.tabulated(to_tabulate), tree, cutset
 
 
+def _plan(field: Field, max_memory: float) -> tuple[Field, Layout]:
+    """Where the work is great, states that zeros and evidence rule out go first. That may fix variables."""
+    layout = _layout(field, max_memory)
+    if layout.estimate.work > _WORTH_PRUNING and (pruned := prune(field)) is not field:
+        return pruned, _layout(pruned, max_memory)
+    return field, layout
+
+
 def _layout(field: Field, max_memory: float) -> Layout:
-    free, whole = field.allowed() > 1, False
+    free, whole = field.allowed() > 1, np.zeros(len(field.cardinalities), bool)
     if untabulated := field.untabulated():
-        whole = np.zeros(len(free), bool)
         for family in field.families(untabulated):
             if offers(family.factor, "reduce"):  # it takes whole axes, so its observed variables stay
                 whole[family.variables] = True
     plans, key = field.cached("plans", max_memory, dict[bytes, Layout]), free.tobytes()
     if (layout := plans.get(key)) is None:
-        if len(plans) * len(field.cliques.variables) > _PLANS_KEPT:
+        if len(plans) > 2 and len(plans) * len(field.cliques.variables) > _PLANS_KEPT:
             plans.clear()
         layout = plans[key] = _fitted(field, free | whole if untabulated else free, whole, max_memory)
     return layout
 
 
-def _fitted(field: Field, free: np.ndarray, whole: np.ndarray | bool, max_memory: float) -> Layout:
+def _fitted(field: Field, free: np.ndarray, whole: np.ndarray, max_memory: float) -> Layout:
     """The layout, with the fewest variables fixed that bring it within the memory, if that is affordable."""
     order = search(field.cliques, free)
     plain = layout = _lay_out(field, order)
@@ -87,7 +96,7 @@ def _fitted(field: Field, free: np.ndarray, whole: np.ndarray | bool, max_memory
     while layout.estimate.memory > _HEADROOM * max_memory:
         if not layout.tree or count * order.work > conditioning.MAX_WORK:
             return plain
-        if not (found := conditioning.cheaper(field, order, free & ~np.asarray(whole))):
+        if not (found := conditioning.cheaper(field, order, free & ~whole)):
             return plain
         cutset.append(found[0])
         count, order = count * int(field.cardinalities[found[0]]), found[1]

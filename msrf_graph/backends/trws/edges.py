@@ -1,37 +1,30 @@
-"""The messages of TRW-S, one for each edge, and the kernels that pass them. Vectors run along the labels.
-
-An edge holds the message to whichever end is visited next. Each variable's costs are padded to whole vectors
-with a cost that is never chosen. Such a cost also stands for `inf`, which keeps any bound a valid one.
-"""
+"""Lays a pairwise field out for TRW-S: its order, its links and tables, and one message for each edge."""
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from msrf_graph.backends.arrays import lowest
-from msrf_graph.backends.bands import radius
+from msrf_graph.backends.arrays import lowest, radius
+from msrf_graph.backends.trws.kernels import (
+    CLIQUE,
+    MESSAGE,
+    OTHER,
+    PADDING,
+    START,
+    TABLE,
+    Graph,
+    decode,
+    sweep,
+)
 from msrf_graph.errors import TooLarge
-from msrf_graph.kernels import in_parallel, inline, kernel, loop
+from msrf_graph.kernels import in_parallel, kernel, loop
 from msrf_graph.model.field import Cliques, Field
-from msrf_graph.simd import BYTES, aligned, least, load, minimum, splat, store
+from msrf_graph.simd import BYTES, aligned
 
 _LARGE = 200_000  # states, from which single precision and a gap of 0.1% are worth their error
-_PADDING, _MOST_ENTRIES = 1e30, 1 << 31
-# The columns of `Graph.links`, and of `Graph.tables`.
-OTHER, MESSAGE, TABLE, CLIQUE = range(4)
-START, RADIUS = range(2)
-
-
-class Graph(NamedTuple):
-    cardinalities: np.ndarray
-    places: np.ndarray  # (V + 1,) where each variable's padded costs start
-    starts: np.ndarray  # (2 V + 1,) each variable's links to earlier variables, and then to later ones
-    links: np.ndarray  # (2 E, 4) uint32
-    tables: np.ndarray  # (2 kinds, 2): for messages from a kind's first variable, and from its second
-    values: np.ndarray  # padded rows, one for each of the sender's states; or, with a radius, by distance
-    weights: np.ndarray  # (C,)
+_MOST_ENTRIES = 1 << 31
 
 
 class Edges:
@@ -53,7 +46,7 @@ class Edges:
         if size > _MOST_ENTRIES:
             raise TooLarge(f"trws would need {size:,} message entries, and the limit is {_MOST_ENTRIES:,}")
         forbidden = (
-            1 + 2 * float((high - low).sum() + self.unary[self.unary < _PADDING].sum())
+            1 + 2 * float((high - low).sum() + self.unary[self.unary < PADDING].sum())
             if hard.any()
             else np.inf
         )
@@ -74,14 +67,14 @@ class Edges:
     def sweep(self, forward: bool) -> float:
         """Visit every variable, and return the lower bound."""
         taken = sum(
-            self._visit(forward, partial(_sweep, self.graph, self.unary, self.messages, self.room, forward))
+            self._visit(forward, partial(sweep, self.graph, self.unary, self.messages, self.room, forward))
         )
         return self.shift + taken - 8 * float(np.finfo(self.real).eps) * abs(taken)  # less any rounding
 
     def decode(self, forward: bool) -> np.ndarray:
         """After a sweep the other way: each variable's best state, given those that were chosen before it."""
         states = np.empty(len(self.graph.cardinalities), np.int32)
-        self._visit(forward, partial(_decode, self.graph, self.unary, self.messages, states, forward))
+        self._visit(forward, partial(decode, self.graph, self.unary, self.messages, states, forward))
         return states
 
 
@@ -137,7 +130,7 @@ def _pad(
         own, padded = costs[cliques.offsets[variable] :], unary[places[variable] : places[variable + 1]]
         for x in range(len(padded)):
             padded[x] = (
-                min(own[x] - floors[variable], _PADDING) if x < cliques.cardinalities[variable] else _PADDING
+                min(own[x] - floors[variable], PADDING) if x < cliques.cardinalities[variable] else PADDING
             )
 
 
@@ -157,7 +150,7 @@ def _link(
             a, b = cliques.variables[first], cliques.variables[cliques.starts[clique + 1] - 1]
             for x in range(cliques.cardinalities[a] * filling * (a == b)):
                 cost = cliques.weights[clique] * cliques.costs[cliques.tables[kind] + x]
-                unary[places[a] + x] = min(unary[places[a] + x] + cost, _PADDING)
+                unary[places[a] + x] = min(unary[places[a] + x] + cost, PADDING)
             for side in range(2 * (a != b)):
                 if filling:
                     link = links[ends[2 * a + (ranks[a] < ranks[b]) + 1]]
@@ -168,126 +161,3 @@ def _link(
         for at in range(1, len(ends) * (1 - filling)):
             ends[at] += ends[at - 1]
     return ends[:-1], links, size
-
-
-@inline
-def _send(
-    graph: Graph, link: int, count: int, work: np.ndarray, at: int, low: float, out: np.ndarray
-) -> float:
-    """Write a message from the sender's costs, which are at work[at] with their minimum `low`.
-
-    Returns the minimum that was taken off it.
-    """
-    about, lanes = graph.links[link], BYTES // work.itemsize
-    other, message, weight = about[OTHER], about[MESSAGE], work.dtype.type(graph.weights[about[CLIQUE]])
-    values, reach = (
-        graph.values[np.uint64(graph.tables[about[TABLE], START]) :],
-        graph.tables[about[TABLE], RADIUS],
-    )
-    if reach:  # the table is least on its diagonal, so the message's minimum is known beforehand
-        scale, lowest = splat(work, weight), splat(work, low)
-        for y in range(0, count, lanes):
-            best = minimum(load(work, at + y) - lowest, scale * splat(work, values[np.uint64(reach)]))
-            for d in range(1, reach):
-                near = minimum(load(work, at + y - d), load(work, at + y + d)) - lowest
-                best = minimum(near + scale * splat(work, values[np.uint64(d)]), best)
-            store(out, message + y, best)
-        return low
-    size, lowest = graph.places[other + np.uint64(1)] - graph.places[other], splat(work, _PADDING)
-    for y in range(0, size, lanes):
-        best = splat(work, _PADDING)
-        for x in range(count):
-            best = minimum(
-                load(values, x * size + y) * splat(work, weight) + splat(work, work[np.uint64(at + x)]), best
-            )
-        store(out, message + y, best)
-        lowest = minimum(best, lowest)
-    taken = least(lowest)
-    for y in range(0, size, lanes):
-        store(out, message + y, load(out, message + y) - splat(work, taken))
-    return taken
-
-
-@loop
-def _sweep(
-    graph: Graph,
-    unary: np.ndarray,
-    messages: np.ndarray,
-    room: int,
-    forward: bool,
-    variables: np.ndarray,
-    work: np.ndarray,
-) -> float:
-    """`work` holds a variable's belief, and from 2 * room on the costs that it sends, with padding around."""
-    lanes, bound, at = BYTES // work.itemsize, 0.0, 2 * room
-    work[room:] = _PADDING
-    for variable in variables:
-        place, size = graph.places[variable], graph.places[variable + np.uint64(1)] - graph.places[variable]
-        own = np.uint64(2) * variable
-        first, middle, last = (
-            graph.starts[own],
-            graph.starts[own + np.uint64(1)],
-            graph.starts[own + np.uint64(2)],
-        )
-        lowest = splat(work, _PADDING)
-        for x in range(0, size, lanes):
-            belief = load(unary, place + x)
-            for link in range(np.uint64(first), np.uint64(last)):
-                belief = belief + load(messages, graph.links[link, MESSAGE] + x)
-            store(work, x, belief)
-            lowest = minimum(belief, lowest)
-        chains, sent = max(middle - first, last - middle, 1), last - middle if forward else middle - first
-        if sent < chains:  # chains end here
-            bound += least(lowest) * (1 - sent / chains)
-        share = splat(work, 1 / chains)
-        for link in range(np.uint64(middle if forward else first), np.uint64(last if forward else middle)):
-            lowest = splat(work, _PADDING)
-            for x in range(0, size, lanes):
-                costs = share * load(work, x) - load(messages, graph.links[link, MESSAGE] + x)
-                store(work, at + x, costs)
-                lowest = minimum(costs, lowest)
-            for x in range(size, min(2 * size, room), lanes):  # what a larger variable left
-                store(work, at + x, splat(work, _PADDING))
-            bound += _send(graph, link, graph.cardinalities[variable], work, at, least(lowest), messages)
-    return bound
-
-
-@loop
-def _decode(
-    graph: Graph,
-    unary: np.ndarray,
-    messages: np.ndarray,
-    states: np.ndarray,
-    forward: bool,
-    variables: np.ndarray,
-    work: np.ndarray,
-) -> None:
-    for variable in variables:
-        behind, ahead = 2 * np.int64(variable) + 1 - forward, 2 * np.int64(variable) + forward
-        place, count = graph.places[variable], graph.cardinalities[variable]
-        size = graph.places[variable + 1] - place
-        for x in range(0, size, BYTES // work.itemsize):
-            belief = load(unary, place + x)
-            for link in range(graph.starts[ahead], graph.starts[ahead + 1]):
-                belief = belief + load(messages, graph.links[link, MESSAGE] + x)
-            store(work, x, belief)
-        for link in range(graph.starts[behind], graph.starts[behind + 1]):
-            table, given = graph.links[link, TABLE] ^ 1, states[graph.links[link, OTHER]]
-            row, weight = (
-                graph.values[graph.tables[table, START] :],
-                work.dtype.type(graph.weights[graph.links[link, CLIQUE]]),
-            )
-            reach = graph.tables[table, RADIUS]
-            if reach:  # beyond it, all states pay the same
-                for x in range(max(given - reach + 1, 0), min(given + reach, count)):
-                    work[np.uint64(x)] += weight * (row[np.uint64(abs(x - given))] - row[reach])
-            else:
-                for x in range(count):
-                    work[x] += weight * row[given * size + x]
-        lowest = splat(work, np.inf)
-        for x in range(0, size, BYTES // work.itemsize):
-            lowest = minimum(load(work, x), lowest)
-        low, best = least(lowest), 0
-        while best + 1 < count and work[np.uint64(best)] > low:
-            best += 1
-        states[variable] = best

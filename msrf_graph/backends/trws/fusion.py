@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from msrf_graph.backends.trws.edges import CLIQUE, OTHER, Graph
+from msrf_graph.backends.trws.kernels import CLIQUE, OTHER, Graph
 from msrf_graph.kernels import kernel
 from msrf_graph.model.field import Cliques, entry_of
 
