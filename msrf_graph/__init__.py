@@ -36,7 +36,7 @@ from msrf_graph.model.compiler import compile
 from msrf_graph.model.evidence import Likelihood
 from msrf_graph.model.factor import Factor, frozen_array
 from msrf_graph.model.field import Field
-from msrf_graph.model.graph import add_factor, submodel, variables
+from msrf_graph.model.graph import add_factor, factors_of, submodel, variables
 from msrf_graph.planning import Plan, plan
 from msrf_graph.queries import energy, joint, log_partition, marginals, most_probable, sample, steps
 
@@ -89,6 +89,7 @@ __all__ = [
     "compile",
     "draw",
     "energy",
+    "factors_of",
     "fit",
     "from_pgmpy",
     "frozen_array",

@@ -26,7 +26,7 @@ class Ramp(mg.Factor):
 
 
 def factors(graph):
-    return [data["msrf_factor"] for _, data in graph.nodes(data=True) if "msrf_factor" in data]
+    return [factor for factor, _ in mg.factors_of(graph) if not isinstance(factor, mg.Potts)]
 
 
 def mixed(coupling, penalty, slopes):

@@ -66,6 +66,11 @@ def variables(graph: nx.Graph) -> list[Hashable]:
     return [node for node, data in graph.nodes(data=True) if FACTOR not in data]
 
 
+def factors_of(graph: nx.Graph) -> list[tuple[Factor, Scope]]:
+    """Each factor of a model with its scope, whether it sits on an edge or is a factor node."""
+    return [(factor, scope) for factor, scope, _ in declared_factors(graph)]
+
+
 def submodel(graph: nx.Graph, nodes: Iterable[Hashable]) -> nx.Graph:
     """A copy of the model on these nodes, with every factor whose scope lies among them."""
     keep = set(nodes)
