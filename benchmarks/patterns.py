@@ -50,7 +50,8 @@ def contours(options: argparse.Namespace) -> None:
     model = PatternModel.load(options.model) if options.model else PatternModel.shipped("posterior")
     model = model.one_level() if options.one_level else model
     backend = {"loopy-bp": mg.LoopyBP(100), "relaxation": mg.Relaxation(100)}.get(options.backend, "gibbs")
-    for noise in [Flip(rate) for rate in options.flip] or [Flip(0.2), Gaussian(150, 100, 40)]:
+    noises = [*map(Flip, options.flip), *(Gaussian(150, 100, sigma) for sigma in options.sigma)]
+    for noise in noises or [Flip(0.2), Gaussian(150, 100, 40)]:
         infer = partial(restore, noise=noise, model=model, sweeps=options.sweeps, backend=backend)
         row(f"{options.backend}, {len(model.costs)} levels", truths, noise, infer)
 
@@ -95,6 +96,7 @@ if __name__ == "__main__":
     parser.add_argument("--backend", default="gibbs", choices=["gibbs", "loopy-bp", "relaxation"])
     parser.add_argument("--sweeps", type=int, default=SWEEPS)
     parser.add_argument("--flip", type=float, action="append", default=[], help="in place of the two noises")
+    parser.add_argument("--sigma", type=float, action="append", default=[], help="likewise")
     parser.add_argument("--every", type=int, default=1, help="take every nth map")
     parser.add_argument("--tile", type=int, default=1, help="one large image: the first map, n by n times")
     warnings.simplefilter("ignore", mg.ConvergenceWarning)

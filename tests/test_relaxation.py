@@ -95,3 +95,11 @@ def test_against_equations_11_to_13_of_latecki_et_al():
     answer = mg.marginals(field, mg.Relaxation(iterations=6, tolerance=0, init=start))
     for root in trees:
         assert answer[root] == pytest.approx(list(p[root].values()), abs=1e-12)
+
+
+def test_stopping_early_gives_what_a_whole_run_does():
+    from msrf_patterns.demo import demo
+
+    early, whole = (mg.most_probable(demo().model, mg.Relaxation(tolerance=t), rng=0) for t in (1e-5, 0))
+    assert len(early.trace) < len(whole.trace)
+    assert early.energy == pytest.approx(whole.energy)

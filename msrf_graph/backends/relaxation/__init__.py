@@ -31,8 +31,8 @@ class Relaxation(Iterative):
     """MAP, and its soft labels as (inexact) marginals. Its trace is the expected energy.
 
     It starts from `init`, or from uniform labels with a little noise, and stops when no probability
-    changes by `tolerance`. MAP also stops when the leading labels are those of 15 iterations ago, and no
-    single change improves them. `tolerance=0` runs every iteration.
+    changes by `tolerance`. MAP also stops when the leading labels are those of 15 iterations ago, have the
+    most support, and no single change improves them. `tolerance=0` runs every iteration.
     """
 
     name: ClassVar[str] = "relaxation"
@@ -73,10 +73,14 @@ class _Relaxing(Run):
         self.trace.append(energy)
         self.done = self.change < self.settings.tolerance or len(self.trace) == self.settings.iterations
         if self.query == "most_probable" and self.settings.tolerance and len(self.trace) % _PATIENCE == 0:
-            costs, before = -self.supports.columns.to_flat(self.p), self.leaders
-            self.leaders = self.field.derive(cheapest(self.field.offsets, costs))
-            if np.array_equal(self.leaders, before) and np.array_equal(round_off(self.field, costs), before):
-                self.done = True
+            self.done |= self._settled()
+
+    def _settled(self) -> bool:
+        field, flat, before = self.field, self.supports.columns.to_flat, self.leaders
+        self.leaders = field.derive(cheapest(field.offsets, costs := -flat(self.p)))
+        gaining = field.derive(cheapest(field.offsets, -flat(self.support * (self.p > 0))))
+        steady = np.array_equal(self.leaders, before) and np.array_equal(gaining, before)
+        return steady and np.array_equal(round_off(field, costs), before)
 
     def solution(self) -> Solution:
         values = self.supports.columns.to_flat(self.p)

@@ -46,8 +46,7 @@ class TRWS(Iterative):
     def start(self, field: Field, query: str, rng: np.random.Generator) -> Run:
         if not is_pairwise(field) or not self.answers(query):
             raise Unsupported(
-                "trws answers only most_probable, and only where no factor joins more than two variables; "
-                "'junction-tree', 'loopy-bp', 'gibbs' and 'relaxation' take any model"
+                "trws gives only MAP, and takes no factor on more than two variables; use 'loopy-bp'"
             )
         return _Passing(self, prune(field.tabulated()))
 
