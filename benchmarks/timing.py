@@ -7,6 +7,7 @@ import statistics
 import sys
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -42,5 +43,6 @@ def measure(build: Callable[..., list[Solve]], flatten: Callable[[Any], np.ndarr
     if not results:
         return  # with no file, which says that it ran out of memory
     warm, first, answer = min(results, key=lambda result: result[0])
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+    status = Path("/proc/self/status").read_text()  # unlike getrusage, it leaves out the parent's memory
+    peak = int(status.partition("VmHWM:")[2].split()[0]) * 1024
     np.savez(sys.argv[2], build=built, first=first, warm=warm, peak=peak, answer=answer)
