@@ -32,7 +32,7 @@ def workers(jobs: int = 1, scheduler: str | None = None) -> Iterator[None]:
         raise ModelError(f"jobs must be at least 1, not {jobs}")
     with ExitStack() as stack:
         if scheduler:
-            jobs = max(2, _connect(scheduler, stack))
+            jobs = _connect(scheduler, stack)
         stack.callback(_jobs.reset, _jobs.set(jobs))
         yield
 
@@ -50,8 +50,10 @@ def _connect(address: str, stack: ExitStack) -> int:
         client.wait_for_workers(1, timeout=_CONNECT_SECONDS)
     except (OSError, ValueError) as error:
         raise Error(f"there is no Dask scheduler with a worker at {address} ({error})") from None
-    stack.enter_context(parallel_config("dask"))
-    return sum(client.nthreads().values())
+    backend = stack.enter_context(parallel_config("dask"))["backend"]
+    jobs = max(2, sum(client.nthreads().values()))
+    backend.effective_n_jobs = lambda _: jobs  # with one worker, joblib would otherwise do the work here
+    return jobs
 
 
 def elsewhere() -> bool:

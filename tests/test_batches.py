@@ -200,3 +200,9 @@ def test_a_worker_is_killed_midway(cluster):
 def test_local_processes(cli, inputs):
     command = "solve model.uai --backend gibbs"
     assert cli(command + " --jobs 2")[:2] == cli(command)[:2]
+
+
+def test_a_single_worker_does_the_work():
+    options = {"n_workers": 1, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    with LocalCluster(**options) as cluster, batches.workers(scheduler=cluster.scheduler_address):
+        assert list(batches.spread(lambda _: os.getpid(), "ab")) == [cluster.workers[0].pid] * 2

@@ -55,9 +55,10 @@ def search(cliques: Cliques, free: np.ndarray, limit: float = math.inf) -> Order
         if effort == math.inf:
             return best
         spent += effort + 10_000
-        hopeless = tried > 0 and (
-            best.work > 10 * _PAST_ANNEALING or (limit == _HOPELESS and not best.complete)
-        )
+        gridlike = (
+            tried == 1 and order is best and best.work > 10 * _PAST_ANNEALING
+        )  # no rule will beat the sweep
+        hopeless = gridlike or (tried > 0 and limit == _HOPELESS and not best.complete)
         if hopeless or spent + effort > min(_SEARCH_SHARE * best.work, _MOST_EFFORT if tried else math.inf):
             return _annealed(cliques, free, best)
     raise AssertionError("the rules never run out")
