@@ -39,10 +39,7 @@ $(VENV)/.base: pyproject.toml | $(VENV)/bin/pip
 	$(VENV)/bin/pip install --quiet --editable .
 	touch $@
 
-$(VENV)/.test $(VENV)/.site: $(VENV)/.test
-	$(VENV)/bin/mkdocs build --quiet --strict
-
-bench: $(VENV)/.%: pyproject.toml | $(VENV)/bin/pip
+$(VENV)/.test $(VENV)/.bench: $(VENV)/.%: pyproject.toml | $(VENV)/bin/pip
 	$(VENV)/bin/pip install --quiet --editable ".[$*]"
 	touch $@ $(VENV)/.base
 
