@@ -78,7 +78,8 @@ def test_distances_and_restore_resume(cli, inputs, monkeypatch):
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sends SIGINT")
 def test_ctrl_c_reaches_inside_inference(tmp_path):
-    script = """import networkx as nx, msrf_graph as mg
+    script = """import signal, networkx as nx, msrf_graph as mg
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits "ignore"
 g = nx.Graph()
 g.add_node("x", states=3, shape=(99, 99))
 mg.add_factor(g, mg.Grid(mg.Potts(0.1)), ["x"])

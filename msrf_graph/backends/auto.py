@@ -51,7 +51,7 @@ class Auto(Backend):
     name: ClassVar[str] = "auto"
 
     max_memory: float = setting(MAX_MEMORY, 0.0)
-    max_work: float = setting(2e10, 0.0)
+    max_work: float = setting(4e10, 0.0)
 
     def candidates(self, field: Field, query: str) -> tuple[Backend, ...]:
         """The backends that it would try for a query, in order."""

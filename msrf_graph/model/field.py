@@ -49,7 +49,7 @@ class Kind(NamedTuple):
     def size(self) -> int:
         """The entries of its table, or 2^1000 if they are more."""
         many = len(self.shape) > 1000 and len(self.shape) - self.shape.count(1) > 1000
-        return 1 << 1000 if many else math.prod(self.shape)
+        return 1 << 1000 if many else min(math.prod(self.shape), 1 << 1000)
 
     def __str__(self) -> str:
         return describe(self.factor, self.scope)
