@@ -67,16 +67,10 @@ def spread(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterato
         return map(function, items)
     from joblib import Parallel, delayed
 
-    def task(item: Item) -> list[Result]:
-        return [function(item)]
-
     # Dask's backend scatters an argument that is large, and scattered data dies with its worker.
     # A closure travels with its task, which the scheduler can then run again.
-    tasks = (delayed(lambda item=item: task(item))() for item in items)
-    return (
-        result[0]
-        for result in Parallel(_jobs.get(), return_as="generator", batch_size=1, max_nbytes=None)(tasks)
-    )
+    tasks = (delayed(lambda item=item: function(item))() for item in items)
+    return Parallel(_jobs.get(), return_as="generator", batch_size=1, max_nbytes=None)(tasks)
 
 
 def together(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:

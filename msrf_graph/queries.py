@@ -277,6 +277,8 @@ def _together(
         solutions = solver.rows(field, unaries, query)
     except Error:
         return None
+    for solution in solutions or ():
+        _warn(solution, stacklevel=5)
     fields = map(field.with_unary, unaries) if query == "most_probable" else [field] * len(rows)
     return None if solutions is None else list(map(wrap, fields, solutions))
 

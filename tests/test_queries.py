@@ -164,3 +164,12 @@ def test_draw(query):
         axes.figure.canvas.draw()
         assert len(axes.texts) == len(mg.variables(graph))
     plt.close("all")
+
+
+def test_rows_that_a_backend_takes_together_still_warn():
+    class Hasty(mg.LoopyBP):
+        def rows(self, field, unaries, query):
+            return [mg.Solution(np.full(len(row), 0.5), converged=False) for row in unaries]
+
+    with pytest.warns(mg.ConvergenceWarning):
+        mg.marginals(potts(nx.path_graph(2), 1.0), Hasty(), evidence=[{}, {}])

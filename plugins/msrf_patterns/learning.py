@@ -1,6 +1,5 @@
 """Learn a pattern model with `mg.Learner`: one level first, and then all levels, which start from it."""
 
-import hashlib
 import time
 from collections.abc import Generator, Iterable, Sequence
 from pathlib import Path
@@ -13,6 +12,7 @@ from scipy import ndimage
 import msrf_graph as mg
 from msrf_graph import files
 from msrf_imaging.files import Source
+from msrf_imaging.journal import digest
 from msrf_patterns.data_model import KNOTS, SCALES, SPREAD, Observed, mean_pyramid
 from msrf_patterns.factor import Patterns, graph_of, pattern_counts
 from msrf_patterns.model import MAX_LEVELS, PatternModel
@@ -119,7 +119,7 @@ class Training:
         ]
         self.levels, self.seed = levels, int(generator.integers(1 << 62))
         self.draws: list[np.ndarray] = []
-        """After `run`: where each map's chain ended."""
+        """After `run`: where each chain ended."""
         first = max(1, round(steps * (_SINGLE_SHARE if levels > 1 else 1)))
         self.stages = [first] + [max(1, steps - first)] * (levels > 1)
         given = "their inputs" if self.greys else " and ".join(map(repr, noises))
@@ -127,10 +127,9 @@ class Training:
         guess, data = _first_guess(self.maps), np.zeros((SCALES, 256)) if self.greys else None
         about += f", with wear {wear:g}" * bool(wear)
         self.model = PatternModel(guess[None], guess, data, data, about)
-        fingerprint = hashlib.sha256(repr((levels, steps, self.seed, about)).encode())
-        for array in [*self.maps, *(self.greys or ())]:
-            fingerprint.update(array.tobytes())
-        self.fingerprint, self.stage, self._saved = fingerprint.hexdigest(), 0, dict[str, Any]()
+        contents = (array.tobytes() for array in [*self.maps, *(self.greys or ())])
+        self.fingerprint = digest((levels, steps, self.seed, about), *contents)
+        self.stage, self._saved = 0, dict[str, Any]()
 
     def _learner(self) -> mg.Learner:
         model = self.model
