@@ -12,7 +12,7 @@ from scenes import BOOT, sketch
 import msrf_graph as mg
 from msrf_imaging import Scene, detect_edges, link_edges, overlay, read_image, read_outline, trace_drawing
 from msrf_patterns import Flip, Gaussian, complete, learn
-from msrf_patterns.data_model import mean_pyramid
+from msrf_patterns.grey_levels import mean_pyramid
 
 RAMP = np.arange(12 * 16).reshape(12, 16)
 DEEP = (RAMP * 300 + 7).astype(np.uint16)

@@ -118,7 +118,7 @@ def test_model_files(tmp_path):
     data, arrays = path.read_bytes(), dict(np.load(path))
     assert arrays["version"] == 1
     for changes, cause in [
-        ({"version": 2}, "version 2.*upgrade"),
+        ({"version": 3}, "version 3.*upgrade"),
         ({"costs": np.zeros((2, 5))}, "damaged"),
         ({"costs": np.full((1, 512), np.nan)}, "damaged"),
         ({"costs": np.array([{}], object)}, "damaged"),

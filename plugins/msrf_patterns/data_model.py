@@ -7,22 +7,13 @@ from typing import ClassVar
 
 import attrs
 import numpy as np
-from scipy import ndimage
 
 import msrf_graph as mg
-from msrf_imaging.reading.files import Source, grey, read_photograph
 from msrf_patterns.observations import with_gaps
 
-SCALES, KNOTS = 4, 18
+KNOTS = 18
 # The 256 costs of a scale are learned at knots, with straight lines between them.
 SPREAD = np.maximum(1 - np.abs(np.linspace(0, KNOTS - 1, 256) - np.arange(KNOTS)[:, None]), 0)
-
-
-def mean_pyramid(source: Source) -> np.ndarray:
-    """Grey values (scales, H, W) from 0 to 255."""
-    image = grey(read_photograph(source)) * 255
-    means = [image, *(ndimage.uniform_filter(image, 2**level + 1) for level in range(1, SCALES))]
-    return np.round(means).astype(np.uint8)
 
 
 def data_gaps(costs: np.ndarray, greys: np.ndarray) -> np.ndarray:

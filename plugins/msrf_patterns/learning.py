@@ -13,8 +13,9 @@ import msrf_graph as mg
 from msrf_graph import files
 from msrf_imaging.batch.journal import digest
 from msrf_imaging.reading.files import Source
-from msrf_patterns.data_model import KNOTS, SCALES, SPREAD, DataTerm, mean_pyramid
+from msrf_patterns.data_model import KNOTS, SPREAD, DataTerm
 from msrf_patterns.factor import Patterns, graph_of, pattern_counts
+from msrf_patterns.grey_levels import SCALES, GreyLevels, mean_pyramid
 from msrf_patterns.model import MAX_LEVELS, PatternModel
 from msrf_patterns.observations import Noise, read_binary, with_gaps
 from msrf_patterns.pyramid import CLASSES
@@ -126,7 +127,7 @@ class Training:
         about = f"learned from {len(self.maps)} maps" + f", given {given}" * bool(given)
         guess, data = _first_guess(self.maps), np.zeros((SCALES, 256)) if self.greys else None
         about += f", with wear {wear:g}" * bool(wear)
-        self.model = PatternModel(guess[None], guess, data, data, about)
+        self.model = PatternModel(guess[None], guess, about, None if data is None else GreyLevels(data, data))
         contents = (array.tobytes() for array in [*self.maps, *(self.greys or ())])
         self.fingerprint = digest((levels, steps, self.seed, about), *contents)
         self.stage, self._saved = 0, dict[str, Any]()
@@ -159,7 +160,9 @@ class Training:
         costs = factors[0].costs
         data = factors[1].knots.costs @ SPREAD if self.greys else None
         single = (self.model.single_costs, self.model.single_data) if self.stage else (costs[0], data)
-        self.model = PatternModel(costs, single[0], data, single[1], self.model.about)
+        self.model = PatternModel(
+            costs, single[0], self.model.about, None if data is None else GreyLevels(data, single[1])
+        )
         self.draws = [draw["x"] for draw in learner.draws]
 
     def mismatch(self) -> float:
@@ -176,7 +179,12 @@ class Training:
             if str(arrays["fingerprint"]) != self.fingerprint:
                 raise mg.FormatError("it is from other maps or settings; drop --resume to start again")
             data = arrays.get("single_data")
-            self.model = PatternModel(arrays["costs"], arrays["single_costs"], data, data, self.model.about)
+            self.model = PatternModel(
+                arrays["costs"],
+                arrays["single_costs"],
+                self.model.about,
+                None if data is None else GreyLevels(data, data),
+            )
             self.stage, self._saved = int(arrays["stage"]), arrays
 
     def run(self, checkpoint: Path | None = None) -> Generator[None, None, None]:

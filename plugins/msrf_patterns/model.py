@@ -9,11 +9,15 @@ import numpy as np
 
 import msrf_graph as mg
 from msrf_graph import files
-from msrf_patterns.data_model import SCALES
+from msrf_imaging.batch.journal import digest
+from msrf_patterns.evidence import Evidence
 from msrf_patterns.factor import Patterns
+from msrf_patterns.grey_levels import GreyLevels
 
-KIND, VERSION = "pattern model", 1
+KIND = "pattern model"
 MAX_LEVELS = 8
+_FORMAT_1 = {"costs", "single_costs", "about", "data", "single_data"}  # its arrays
+_EVIDENCE: dict[str, type[Evidence]] = {kind.kind: kind for kind in [GreyLevels]}
 
 
 def _levels(costs: np.ndarray) -> np.ndarray:
@@ -24,22 +28,18 @@ def _level(costs: np.ndarray) -> np.ndarray:
     return mg.frozen_array(costs, "the one-level costs").reshape(512)
 
 
-def _data(costs: np.ndarray | None) -> np.ndarray | None:
-    return None if costs is None else mg.frozen_array(costs, "the data costs").reshape(SCALES, 256)
-
-
 @attrs.frozen(eq=False, repr=False)
 class PatternModel:
     """Pattern costs (levels, 512), with the one-level model that was learned on the way to them.
 
-    That one proposes the band moves. A model that was learned from pairs has costs (4, 256) of grey values.
+    That one proposes the band moves. A model that was learned from pairs also has `evidence`, whose
+    `gaps(image)` says how much more each pixel of an input costs on than off.
     """
 
     costs: np.ndarray = attrs.field(converter=_levels)
     single_costs: np.ndarray = attrs.field(converter=_level)
-    data: np.ndarray | None = attrs.field(default=None, converter=_data)
-    single_data: np.ndarray | None = attrs.field(default=None, converter=_data)
     about: str = attrs.field(default="", converter=str)
+    evidence: Evidence | None = None
 
     @costs.validator
     def _check(self, *_: object) -> None:
@@ -50,20 +50,45 @@ class PatternModel:
     def factor(self) -> Patterns:
         return Patterns(self.costs, proposal=self.single_costs)
 
-    def one_level(self) -> Self:
-        return attrs.evolve(self, costs=self.single_costs[None], data=self.single_data)
+    @property
+    def data(self) -> np.ndarray | None:
+        """The costs (4, 256) of grey values, if the model was learned from pairs by release 0.2.0."""
+        return self.evidence.data if isinstance(self.evidence, GreyLevels) else None
 
-    def save(self, path: files.PathLike) -> None:
-        files.write_arrays(path, KIND, VERSION, self.arrays())
+    @property
+    def single_data(self) -> np.ndarray | None:
+        """The `data` of the one-level model."""
+        return self.one_level().data
+
+    def one_level(self) -> Self:
+        evidence = self.evidence.one_level() if self.evidence else None
+        return attrs.evolve(self, costs=self.single_costs[None], evidence=evidence)
 
     def arrays(self) -> dict[str, np.ndarray | str]:
-        return {name: value for name, value in attrs.asdict(self).items() if value is not None}
+        arrays: dict[str, np.ndarray | str] = {
+            "costs": self.costs,
+            "single_costs": self.single_costs,
+            "about": self.about,
+        }
+        if self.evidence:
+            arrays |= self.evidence.arrays()
+            if not isinstance(self.evidence, GreyLevels):  # the only kind in format 1, where it has no name
+                arrays["evidence"] = self.evidence.kind
+        return arrays
+
+    def fingerprint(self) -> str:
+        """Changes if anything in the model does."""
+        return digest(*(np.asarray(value).tobytes() for value in self.arrays().values()))
+
+    def save(self, path: files.PathLike) -> None:
+        """Write the oldest format that holds the whole model, which earlier releases may then read."""
+        arrays = self.arrays()
+        files.write_arrays(path, KIND, 1 if arrays.keys() <= _FORMAT_1 else 2, arrays)
 
     @classmethod
     def load(cls, path: files.PathLike) -> Self:
-        with files.read_arrays(path, KIND, VERSION) as arrays:
-            optional = {name: arrays[name] for name in ("data", "single_data", "about") if name in arrays}
-            return cls(arrays["costs"], arrays["single_costs"], **optional)
+        with files.read_arrays(path, KIND, 1, 2) as arrays:
+            return cls(arrays["costs"], arrays["single_costs"], arrays.get("about", ""), _evidence_in(arrays))
 
     @staticmethod
     @cache
@@ -76,3 +101,14 @@ class PatternModel:
 
     def __repr__(self) -> str:
         return f"<PatternModel: {len(self.costs)} levels; {self.about}>"
+
+
+def _evidence_in(arrays: dict[str, np.ndarray]) -> Evidence | None:
+    if "data" in arrays:
+        return GreyLevels.from_arrays(arrays)
+    if "evidence" not in arrays:
+        return None
+    kind = str(arrays["evidence"])
+    if kind not in _EVIDENCE:
+        raise mg.FormatError(f"its evidence is of an unknown kind, {kind!r}")
+    return _EVIDENCE[kind].from_arrays(arrays)

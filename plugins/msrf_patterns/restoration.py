@@ -11,7 +11,6 @@ import msrf_graph as mg
 from msrf_graph.files import PathLike
 from msrf_imaging.reading.files import Source
 from msrf_patterns import sampling
-from msrf_patterns.data_model import data_gaps, mean_pyramid
 from msrf_patterns.factor import graph_of
 from msrf_patterns.model import PatternModel
 from msrf_patterns.observations import Noise, read_binary
@@ -66,16 +65,16 @@ def restore(
     """
     model = model_of(model, "posterior")
     check_noise(model, noise)
-    gaps = noise.gaps(image) if noise else data_gaps(model.data, mean_pyramid(image))  # type: ignore[arg-type]
+    gaps = noise.gaps(image) if noise else model.evidence.gaps(image)  # type: ignore[union-attr]
     return _infer(model, gaps, best, sweeps, backend, rng)
 
 
 def check_noise(model: PatternModel, noise: Noise | None) -> None:
-    if noise is None and model.data is None:
+    if noise is None and model.evidence is None:
         raise mg.ModelError(
             "give the noise, as flips or as Gaussian; this model has not learned it from pairs"
         )
-    if noise is not None and model.data is not None:
+    if noise is not None and model.evidence is not None:
         raise mg.ModelError("this model learned its noise from pairs, so give no other")
 
 
