@@ -84,6 +84,9 @@ _LAZY = {
     "factor_marginals": "msrf_graph.queries.scopes",
     "predict": "msrf_graph.queries.prediction",
     "top": "msrf_graph.queries.ranking",
+    "Animation": "msrf_graph.display.animation",
+    "animate": "msrf_graph.display.animation",
+    "draw_junction_tree": "msrf_graph.display.junction_tree",
 }
 if TYPE_CHECKING:
     from msrf_graph.backends.ancestral import Ancestral
@@ -98,6 +101,8 @@ if TYPE_CHECKING:
     from msrf_graph.backends.solvers.toulbar2 import Toulbar2
     from msrf_graph.backends.tempering import Tempering
     from msrf_graph.backends.trws import TRWS
+    from msrf_graph.display.animation import Animation, animate
+    from msrf_graph.display.junction_tree import draw_junction_tree
     from msrf_graph.learning import Learner, fit
     from msrf_graph.learning.blank import network
     from msrf_graph.queries.interventions import do
@@ -124,6 +129,7 @@ __all__ = [
     "TRWS",
     "AllDifferent",
     "Ancestral",
+    "Animation",
     "Assignment",
     "Auto",
     "Backend",
@@ -187,6 +193,7 @@ __all__ = [
     "TruncatedQuadratic",
     "Unsupported",
     "add_factor",
+    "animate",
     "bind",
     "compare",
     "compile",
@@ -194,6 +201,7 @@ __all__ = [
     "dag",
     "do",
     "draw",
+    "draw_junction_tree",
     "energy",
     "factor_marginals",
     "factors_of",

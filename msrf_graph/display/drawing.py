@@ -133,7 +133,6 @@ def _draw_factor_graph(
     model: nx.Graph, field: Field, answer: Answer | None, marks: dict[Hashable, str], given: Places, ax: Any
 ) -> "Axes":
     import matplotlib.pyplot as plt
-    from matplotlib.colors import LinearSegmentedColormap
 
     from msrf_graph.display.drawing_network import COLOURS
 
@@ -147,19 +146,13 @@ def _draw_factor_graph(
     nx.draw_networkx_nodes(
         plain, places, squares, node_size=size / 8, node_color="0.2", node_shape="s", ax=ax
     )
-    palette = LinearSegmentedColormap.from_list("states", ["#74a9f0", "#f4f4f4", "#f2836b"])
-    shades = plt.cm.ScalarMappable(plt.Normalize(0, 1), palette.with_extremes(bad="white"))
     for marker, arrays in (("o", False), ("D", True)):
-        chosen = [node for node in nodes.values() if bool(node.shape) == arrays]
-        colours = (
-            "#dce8f5" if answer is None else shades.to_rgba(np.array([_shade(n, answer) for n in chosen]))
-        )
-        names = [node.name for node in chosen]
+        names = [node.name for node in nodes.values() if bool(node.shape) == arrays]
         borders = [COLOURS[marks[name]][1] if name in marks else "0.3" for name in names]
         widths = [1 + size**0.5 / 10 if name in marks else 1.0 for name in names]
         nx.draw_networkx_nodes(
-            plain, places, names, size, colours, marker, edgecolors=borders, linewidths=widths, ax=ax
-        )
+            plain, places, names, size, "#dce8f5", marker, edgecolors=borders, linewidths=widths, ax=ax
+        ).set_gid("diamonds" if arrays else "circles")
     if len(nodes) <= _MOST_LABELS:
         for node in nodes.values():
             declared = shape_in(model.nodes[node.name])
@@ -180,11 +173,28 @@ def _draw_factor_graph(
         rings = [plt.Line2D([], [], color=COLOURS[mark][1], label=mark, **ring) for mark in used]
         ax.legend(handles=rings, loc="upper center", bbox_to_anchor=(0.5, 0), ncols=len(used), frameon=False)
     if answer is not None:
-        bar = ax.figure.colorbar(shades, ax=ax, shrink=0.6, ticks=[0, 1], label=answer.status)
+        colour_nodes(ax, field, answer)
+        bar = ax.figure.colorbar(_shades(), ax=ax, shrink=0.6, ticks=[0, 1], label=answer.status)
         bar.set_ticklabels(["first state", "last state"])
     ax.margins(0.08)
     ax.set_axis_off()
     return ax
+
+
+def colour_nodes(ax: "Axes", field: Field, answer: Answer) -> None:
+    """Shows an answer on the factor graph that was drawn last on these axes."""
+    drawn = {collection.get_gid(): collection for collection in ax.collections}
+    for kind, arrays in (("circles", False), ("diamonds", True)):
+        if shades := [_shade(node, answer) for node in field.nodes.values() if bool(node.shape) == arrays]:
+            drawn[kind].set_facecolor(_shades().to_rgba(np.array(shades)))
+
+
+def _shades() -> Any:
+    from matplotlib.cm import ScalarMappable
+    from matplotlib.colors import LinearSegmentedColormap, Normalize
+
+    palette = LinearSegmentedColormap.from_list("states", ["#74a9f0", "#f4f4f4", "#f2836b"])
+    return ScalarMappable(Normalize(0, 1), palette.with_extremes(bad="white"))
 
 
 def _shade(node: Node, answer: Answer) -> float:

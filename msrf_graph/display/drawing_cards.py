@@ -39,7 +39,7 @@ class Card(NamedTuple):
     title: list[str]
     lines: list[Line]
     mark: str
-    """"observed", "soft evidence", "intervened" or ""."""
+    """A key of `COLOURS`, such as "observed", or ""."""
 
     @property
     def title_height(self) -> float:
@@ -69,7 +69,7 @@ def width_of(text: str, size: float, weight: str = "normal") -> float:
 
 def card_of(node: Node, answer: Mapping[Any, Any] | None, mark: str, state: int | None) -> Card:
     """`state` is the one that the node is known to have, if there is one."""
-    name = _shortened(node.name, _TITLE_LETTERS * _TITLE_LINES - len("do()"))
+    name = shortened(node.name, _TITLE_LETTERS * _TITLE_LINES - len("do()"))
     title = f"do({name})" if mark == "intervened" else name
     size = " x ".join(map(str, node.shape))
     lines = [Line(f"array of {size}")] if node.shape else []
@@ -80,7 +80,7 @@ def card_of(node: Node, answer: Mapping[Any, Any] | None, mark: str, state: int 
             lines = [Line(f"mean over {size}")] if node.shape else []
             return Card(_wrapped(title), lines + _bars(node, distribution_of(node, answer)), mark)
     if state is not None:
-        lines.append(Line(_shortened(node.label(state), _LABEL_LETTERS)))
+        lines.append(Line(shortened(node.label(state), _LABEL_LETTERS)))
     return Card(_wrapped(title), lines, mark)
 
 
@@ -101,7 +101,7 @@ def _bars(node: Node, probabilities: np.ndarray) -> list[Line]:
     if node.states > _MOST_BARS:
         shown = np.sort(np.argsort(-probabilities, kind="stable")[: _MOST_BARS - 1])
     bars = [
-        Line(_shortened(node.label(state), _LABEL_LETTERS), probabilities[state]) for state in shown.tolist()
+        Line(shortened(node.label(state), _LABEL_LETTERS), probabilities[state]) for state in shown.tolist()
     ]
     if len(shown) < node.states:
         bars.append(Line(f"{node.states - len(shown):,} others", np.delete(probabilities, shown).sum()))
@@ -117,7 +117,7 @@ def percent(probability: float) -> str:
     return f"{probability:.0%}"
 
 
-def _shortened(value: Any, letters: int) -> str:
+def shortened(value: Any, letters: int) -> str:
     """On one line. The middle goes, since long names often differ only at their ends."""
     text = "".join(letter if letter.isprintable() else " " for letter in str(value))
     if len(text) <= letters:

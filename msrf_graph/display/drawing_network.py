@@ -34,6 +34,8 @@ COLOURS = {  # of a title's background, and of the border and the bars
     "observed": ("#ffd98a", "#c77c00"),
     "soft evidence": ("#fff1cf", "#d9a441"),
     "intervened": ("#bfe6c8", "#2f8f4e"),
+    "root": ("#a9c9ee", "#1f4f8a"),
+    "separator": ("#f3f4f6", "#9aa3ad"),
 }
 _INK = "#1c2530"
 _ARROW = "#66707c"
@@ -69,7 +71,14 @@ def draw_network(
     else:
         centres = _spread(np.array([places[name] for name in dag]) * (1, -1), sizes)
         arrows = [_straight(centres[[tail, head]], sizes[[tail, head]]) for tail, head in numbered.edges]
+    return draw_cards(cards, centres, arrows, note, ax, has_heads=True)
 
+
+def draw_cards(
+    cards: list[Card], centres: np.ndarray, arrows: list[Path], note: str, ax: Axes | None, has_heads: bool
+) -> Axes:
+    """Cards at their `centres` (n, 2), on top of the arrows, and under them a key to their marks."""
+    sizes = np.array([card.size for card in cards])
     sheet = _Sheet(is_written=len(cards) <= _MOST_WRITTEN)
     for card, corner in zip(cards, centres - sizes / 2):
         sheet.add_card(card, *corner)
@@ -84,7 +93,7 @@ def draw_network(
     ax = ax or _new_axes(high - low + 2 * _MARGIN)
     ax.set(xlim=(low[0] - _MARGIN, high[0] + _MARGIN), ylim=(high[1] + _MARGIN, low[1] - _MARGIN), aspect=1)
     ax.set_axis_off()
-    sheet.show(ax, arrows)
+    sheet.show(ax, arrows, list(map(_arrowhead, arrows)) if has_heads else [])
     return ax
 
 
@@ -191,9 +200,9 @@ class _Sheet(Artist):
             baseline = y + 0.35 * size  # the middle of a capital is then at y
             self._words.append((x, baseline, text, {"color": _INK, "fontsize": size, **style}))
 
-    def show(self, ax: Axes, arrows: list[Path]) -> None:
+    def show(self, ax: Axes, arrows: list[Path], arrowheads: list[np.ndarray]) -> None:
         lines = PatchCollection(map(PathPatch, arrows), facecolor="none", edgecolor=_ARROW, gid="arrows")
-        heads = PolyCollection(list(map(_arrowhead, arrows)), facecolor=_ARROW, linewidth=0)
+        heads = PolyCollection(arrowheads, facecolor=_ARROW, linewidth=0)
         fills = PatchCollection(self._fills, match_original=True, linewidth=0)
         borders = PatchCollection(self._borders, match_original=True, gid="cards")
         for collection in (lines, heads, fills, borders):
