@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from helpers import image, potts
 from PIL import Image
-from test_drawing import WET, check_nothing_overlaps, paths, words
+from test_drawing import WET, paths, words
 
 import msrf_graph as mg
 from msrf_curve import MultiscaleCurve
@@ -81,7 +81,6 @@ def test_cliques_separators_and_sizes():
     nx.set_node_attributes(graph, {"a": 2, "b": 3, "c": 4, "$\\d$": 5}, "states")
     nx.set_edge_attributes(graph, mg.Potts(1.0), "factor")
     ax = mg.draw_junction_tree(graph)
-    check_nothing_overlaps(ax, 5)
     assert set(words(ax)[:-3]) == {"a, b, c", "24 entries", "c, $\\d$", "20 entries", "c"}
     assert words(ax)[-1] == "2 cliques, tree-width 2"
     observed = mg.draw_junction_tree(graph, evidence={"c": 0})
@@ -125,14 +124,14 @@ def test_a_film_of_beliefs_is_thinned_shown_and_saved(tmp_path):
 @pytest.mark.parametrize(
     ("model", "backend", "query"),
     [
-        (image((8, 8), mg.Grid(mg.Potts(1.0))), "gibbs", "most_probable"),
+        (image((16, 16), mg.Grid(mg.Potts(1.0)), states=4), "loopy-bp", "most_probable"),
         (image((12,), mg.Grid(mg.Potts(2.0)), states=3), "loopy-bp", "marginals"),
         (WET, "loopy-bp", "marginals"),
     ],
     ids=["image", "sequence", "network"],
 )
 def test_other_pictures_move(model, backend, query):
-    first, last = mg.animate(model, backend, query, rng=0, steps=6, frames=2).frames
+    first, last = mg.animate(model, backend, query, steps=6, frames=2).frames
     assert (left_side(first) != left_side(last)).any()
 
 

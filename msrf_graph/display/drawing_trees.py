@@ -100,7 +100,7 @@ def _hanging(forest: nx.Graph, node: Hashable, placed: set[Hashable], sizes: Siz
     first_rail = block.bottom + _GAP
     for row in rows:
         rail = block.bottom + _GAP
-        trunk = [(0, 0), (0, first_rail)]
+        trunk = [(0.0, 0.0), (0.0, first_rail)]
         if row is not rows[0]:
             trunk += [(-half_width, first_rail), (-half_width, rail)]
         left = -sum(widths[at] for at in row) / 2
