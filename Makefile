@@ -23,6 +23,7 @@ lint: $(VENV)/.test
 	$(VENV)/bin/mypy
 	$(VENV)/bin/lint-imports
 
+# It runs the lessons, but for those that `make test` has run since they or the library last changed.
 site: $(VENV)/.test
 	$(VENV)/bin/mkdocs build --quiet --strict
 

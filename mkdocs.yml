@@ -1,33 +1,50 @@
 site_name: msrf-graph
-theme: readthedocs
+theme:
+  name: readthedocs
+  highlightjs: false  # code is coloured when the site is built
+  navigation_depth: 2
+extra_css: [site.css]
+hooks: [tools/pages.py]  # it adds the lessons to the section Course
 nav:
-  - index.md
-  - concepts.md
-  - queries.md
-  - backends.md
-  - past-exact.md
-  - structured.md
-  - learning.md
-  - networks.md
-  - data.md
-  - features.md
-  - sequences.md
-  - append.md
-  - detections.md
-  - grouping.md
-  - curves.md
-  - collections.md
-  - classifying.md
-  - patterns.md
-  - plugins.md
-  - commands.md
-  - formats.md
-  - saving.md
-  - images.md
-  - tutorials.md
-  - benchmarks.md
-  - architecture.md
-  - api.md
+  - Start:
+      - index.md
+      - concepts.md
+  - Course:
+      - tutorials.md
+  - Models and inference:
+      - queries.md
+      - backends.md
+      - past-exact.md
+      - structured.md
+      - networks.md
+  - Learning:
+      - learning.md
+      - data.md
+      - features.md
+      - sequences.md
+  - Vision tools:
+      - images.md
+      - detections.md
+      - grouping.md
+      - append.md
+      - curves.md
+      - collections.md
+      - classifying.md
+      - patterns.md
+  - Extending:
+      - plugins.md
+      - architecture.md
+  - Reference:
+      - commands.md
+      - formats.md
+      - saving.md
+      - benchmarks.md
+      - api.md
+not_in_nav: tutorials/solutions/
+markdown_extensions:
+  - attr_list
+  - pymdownx.highlight: {noclasses: true, pygments_lang_class: true}
+  - pymdownx.superfences
 validation:
   anchors: warn
 plugins:
