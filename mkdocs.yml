@@ -14,6 +14,7 @@ nav:
   - Models and inference:
       - queries.md
       - backends.md
+      - algorithms.md
       - past-exact.md
       - structured.md
       - networks.md
@@ -33,6 +34,7 @@ nav:
       - patterns.md
   - Extending:
       - plugins.md
+      - families.md
       - architecture.md
   - Reference:
       - commands.md
