@@ -4,6 +4,7 @@ A kernel is serial, cached on disk and releases the GIL; `in_parallel` spreads c
 """
 
 from msrf_graph.kernels.arithmetic import exp, log, total, uniform
+from msrf_graph.kernels.blas import one_blas_thread
 from msrf_graph.kernels.callbacks import callback
 from msrf_graph.kernels.compiling import inline, kernel, loop
 from msrf_graph.kernels.threads import checkpoint, in_parallel, thread_count
@@ -17,6 +18,7 @@ __all__ = [
     "kernel",
     "log",
     "loop",
+    "one_blas_thread",
     "thread_count",
     "total",
     "uniform",
