@@ -8,9 +8,12 @@
 # **You need** lessons 1 and 2: costs, marginals, the most probable configuration, and what makes exact
 # inference cheap.
 #
-# **You will learn** how to pose the search for a shape as a random field; how the *append* operator of
-# Latecki, Lu, Sobel and Bai (2008) turns a part and its pieces into one variable, in which they compete; and
-# how a detector for photographs is built on it.
+# **You will learn**
+#
+# - how to pose the search for a shape as a random field;
+# - how the *append* operator of Latecki, Lu, Sobel and Bai (2008) turns a part and its pieces into one
+#   variable, in which they compete;
+# - how a detector for photographs is built on it.
 #
 # ## Contour grouping as a random field
 #

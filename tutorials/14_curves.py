@@ -8,9 +8,12 @@
 # **You need** lessons 1 and 2, above all variable elimination and tree-width. You also need complex numbers:
 # multiplying by $a$ turns the plane by the angle of $a$, and scales it by $\lvert a \rvert$.
 #
-# **You will learn** why a Markov chain of points is a poor model of a shape; how to measure the shape of a
-# triangle; how Felzenszwalb and Schwartz (2007) describe a curve by a tree of triangles; and the dynamic
-# program that finds the best such curve.
+# **You will learn**
+#
+# - why a Markov chain of points is a poor model of a shape;
+# - how to measure the shape of a triangle;
+# - how Felzenszwalb and Schwartz (2007) describe a curve by a tree of triangles;
+# - the dynamic program that finds the best such curve.
 #
 # ## A chain drifts
 #

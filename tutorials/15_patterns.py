@@ -7,8 +7,12 @@
 # **You need** lesson 4 (Gibbs sampling and Metropolis-Hastings), lesson 5 (denoising with array nodes) and
 # lesson 7 (the forward pass, and the gradient of the likelihood).
 #
-# **You will learn** why pair factors cannot describe thin curves; the *field of patterns* of Felzenszwalb and
-# Oberlin (2014), which can; how to sample it by redrawing whole bands of the image; and how it is learned.
+# **You will learn**
+#
+# - why pair factors cannot describe thin curves;
+# - the *field of patterns* of Felzenszwalb and Oberlin (2014), which can;
+# - how to sample it by redrawing whole bands of the image;
+# - how its costs are learned.
 #
 # ## The problem
 #
@@ -224,7 +228,7 @@ show({f"{name}: average precision {scores[name]:.2f}": p for name, p in posterio
 assert min(scores["1 level"], scores["4 levels"]) > 2 * scores["Ising"]
 
 # %% [markdown]
-# Both fields of patterns bring back most of the horse, which they never saw in training. Grey marks where they
+# Both fields of patterns bring back most of the horse, which they never saw in training. Grey is where they
 # are unsure. The step from pairs to patterns is much the larger one. The coarse levels add less, and one
 # picture cannot measure it: the manual's page of benchmarks compares the two on many. We used short runs
 # here; the default is longer, and gives smoother marginals.
@@ -251,14 +255,14 @@ assert min(scores["1 level"], scores["4 levels"]) > 2 * scores["Ising"]
 
 # %%
 def boxes():
-    image = np.zeros((64, 64), bool)
-    for top, left, height, width in rng.integers([2, 2, 10, 10], [35, 35, 27, 27], (3, 4)):
+    image = np.zeros((40, 40), bool)
+    for top, left, height, width in rng.integers([2, 2, 8, 8], [20, 20, 19, 19], (2, 4)):
         image[top : top + height + 1, [left, left + width]] = True
         image[[top, top + height], left : left + width] = True
     return image
 
 
-square = learn([boxes() for _ in range(16)], levels=2, noise=noise, steps=200)
+square = learn([boxes() for _ in range(12)], levels=2, noise=noise, steps=100)
 clean = boxes()
 seen = noise.corrupt(clean, rng)
 own = restore(seen, noise, model=square, sweeps=300).image
@@ -269,7 +273,7 @@ print(f"average precision: {own_score:.2f} with its own prior, {general_score:.2
 assert own_score > general_score
 
 # %% [markdown]
-# Sixteen examples were enough to learn straight sides and square corners. The prior of natural contours
+# Twelve examples were enough to learn straight sides and square corners. The prior of natural contours
 # expects neither, nor two lines so close together, and it loses some of the sides.
 #
 # ## Completing a contour
@@ -281,7 +285,7 @@ assert own_score > general_score
 # %%
 unknown = np.zeros_like(truth)
 unknown[30:52, 60:80] = unknown[28:50, 125:145] = unknown[105:122, 120:150] = True
-completed = complete(truth & ~unknown, unknown, sweeps=500).image
+completed = complete(truth & ~unknown, unknown, sweeps=200).image
 show({"Grey is unknown": np.where(unknown, 0.25, truth), "Completed": completed}, height=4.4)
 
 # %% [markdown]
