@@ -1,10 +1,13 @@
 """Mean field: the product of independent distributions q that is nearest to the model.
 
-Each variable in turn takes q(x) proportional to exp(-E[energy | x]). That never lowers the bound
-entropy(q) - E[energy] <= ln Z.
+For any q, entropy(q) - (mean of the energy under q) <= ln Z. Each variable i in turn takes
+
+    q_i(k) proportional to exp(-(mean of the energy under the others' q, with x_i = k))
+
+which makes that bound as high as q_i alone can. Lesson 11 derives both facts.
 """
 
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import attrs
 import numpy as np
@@ -13,13 +16,46 @@ from scipy.special import entr, softmax
 import msrf_graph as mg
 
 
+class Term(NamedTuple):
+    """A table of costs. Its last axes are for the variables of the scope."""
+
+    scope: np.ndarray
+    costs: np.ndarray
+
+    def mean(self, q: list[np.ndarray]) -> np.ndarray:
+        """The costs, averaged over the scope."""
+        costs = self.costs
+        for variable in reversed(self.scope):
+            costs = costs @ q[variable]
+        return costs
+
+    def seen_from(self, axis: int) -> "Term":
+        """With this variable's axis first and out of the scope, so that `mean` has a cost for each state."""
+        return Term(np.delete(self.scope, axis), np.moveaxis(self.costs, axis, 0))
+
+
+def terms_of(field: mg.Field) -> list[Term]:
+    """A term for each use of a factor."""
+    terms = []
+    for family in field.families():
+        configurations = np.indices(family.shape).reshape(len(family.shape), -1).T
+        table = family.factor.cost(configurations).reshape(family.shape)
+        if np.isinf(table).any():
+            raise mg.Unsupported("mean field cannot take hard constraints")
+        terms += [Term(scope, weight * table) for scope, weight in zip(family.variables, family.weights)]
+    return terms
+
+
 @attrs.frozen
 class MeanField(mg.Iterative):
-    """Marginals, and a lower bound on ln Z, for models that forbid no combination of states."""
+    """Marginals, and a lower bound on ln Z, for models that forbid no combination of states.
+
+    It stops when no probability changes by `tolerance` in a sweep, or after `iterations` sweeps.
+    """
 
     name: ClassVar[str] = "mean-field"
 
-    iterations: int = 200
+    iterations: int = attrs.field(default=200, validator=attrs.validators.ge(1))
     tolerance: float = 1e-8
 
     @classmethod
@@ -27,46 +63,51 @@ class MeanField(mg.Iterative):
         return query in ("marginals", "log_partition")
 
     def start(self, field: mg.Field, query: str, rng: np.random.Generator) -> mg.Run:
-        return _Ascent(self, field)
+        return Ascent(self, field.tabulated())
 
     def log_partition(self, field: mg.Field, rng: np.random.Generator) -> mg.Solution:
-        return self.marginals(field, rng)
+        return self.marginals(field, rng)  # whose solution has the bound too
 
 
-class _Ascent(mg.Run):
+class Ascent(mg.Run):
+    """One run of mean field. Its trace is the bound."""
+
     def __init__(self, settings: MeanField, field: mg.Field) -> None:
-        self.settings, self.field = settings, field.tabulated()
+        self.settings = settings
+        self.field = field
         self.unary = np.split(field.unary, field.offsets[1:-1])  # the evidence is already in these
+        self.terms = terms_of(field)
+        self.terms_at: list[list[Term]] = [[] for _ in self.unary]
+        for term in self.terms:
+            for axis, variable in enumerate(term.scope):
+                self.terms_at[variable].append(term.seen_from(axis))
         self.q = [softmax(-costs) for costs in self.unary]
-        self.terms = [
-            (scope, self.field.table(clique).reshape(field.cardinalities[scope]))
-            for clique, scope in enumerate(map(field.scope, range(len(field.cliques.kinds))))
-        ]
-        if any(np.isinf(table).any() for _, table in self.terms):
-            raise mg.Unsupported("mean field cannot take hard constraints; try 'loopy-bp'")
-        self.terms_of: list[list[tuple[np.ndarray, np.ndarray]]] = [[] for _ in self.q]
-        for scope, table in self.terms:
-            for axis, variable in enumerate(scope):
-                self.terms_of[variable].append((np.delete(scope, axis), np.moveaxis(table, axis, 0)))
         self.trace: list[float] = []
-
-    def _mean(self, variables: np.ndarray, table: np.ndarray) -> np.ndarray:
-        """The table, averaged over these variables, which are its last axes."""
-        for variable in variables[::-1]:
-            table = table @ self.q[variable]
-        return table
+        self.converged = False
 
     def step(self) -> None:
-        change = 0.0
-        for variable, costs in enumerate(self.unary):
-            new = softmax(-costs - sum(self._mean(*term) for term in self.terms_of[variable]))
-            change, self.q[variable] = max(change, np.abs(new - self.q[variable]).max()), new
+        before = np.concatenate(self.q)
+        for i, costs in enumerate(self.unary):
+            mean_energy = costs + sum(term.mean(self.q) for term in self.terms_at[i])
+            self.q[i] = softmax(-mean_energy)
+        self.trace.append(self.bound())
+        change = np.abs(np.concatenate(self.q) - before).max()
+        self.converged = bool(change < self.settings.tolerance)
+        self.done = self.converged or len(self.trace) >= self.settings.iterations
+
+    def bound(self) -> float:
         q = np.concatenate(self.q)
-        energy = self.field.unary[q > 0] @ q[q > 0] + sum(self._mean(*term) for term in self.terms)
-        self.trace.append(float(entr(q).sum() - energy - self.field.constant))
-        self.converged = change < self.settings.tolerance
-        self.done = self.converged or len(self.trace) == self.settings.iterations
+        possible = q > 0  # a state that the evidence rules out costs inf, and 0 * inf is NaN
+        mean_unary = q[possible] @ self.field.unary[possible]
+        mean_energy = self.field.constant + mean_unary + sum(term.mean(self.q) for term in self.terms)
+        return float(entr(q).sum() - mean_energy)
 
     def solution(self) -> mg.Solution:
-        values = np.concatenate(self.q)
-        return mg.Solution(values, converged=self.converged, log_z=self.trace[-1], trace=tuple(self.trace))
+        return mg.Solution(
+            np.concatenate(self.q),
+            converged=self.converged,
+            log_z=self.trace[-1],
+            lower_bound=self.trace[-1],
+            trace=tuple(self.trace),
+            advice="raise iterations",
+        )
