@@ -33,7 +33,7 @@ from msrf_patterns import Flip, PatternModel, Patterns, complete, learn, pyramid
 
 
 def show(images, height=3.2):
-    _, panels = plt.subplots(1, len(images), figsize=(10, height), layout="constrained")
+    _, panels = plt.subplots(1, len(images), figsize=(10, height), layout="compressed")
     for ax, (title, image) in zip(panels, images.items()):
         ax.imshow(image, cmap="gray_r", vmin=0, vmax=1)
         ax.set(title=title, xticks=[], yticks=[])
@@ -263,18 +263,18 @@ def boxes():
 
 
 square = learn([boxes() for _ in range(12)], levels=2, noise=noise, steps=100)
-clean = boxes()
+clean = np.block([[boxes(), boxes()], [boxes(), boxes()]])
 seen = noise.corrupt(clean, rng)
-own = restore(seen, noise, model=square, sweeps=300).image
-general = restore(seen, noise, sweeps=300).image
+own = restore(seen, noise, model=square, sweeps=200).image
+general = restore(seen, noise, sweeps=200).image
 show({"A new image": clean, "What we see": seen, "Prior of rectangles": own, "Prior of contours": general})
 own_score, general_score = (average_precision_score(clean.ravel(), p.ravel()) for p in (own, general))
 print(f"average precision: {own_score:.2f} with its own prior, {general_score:.2f} with the general one")
 assert own_score > general_score
 
 # %% [markdown]
-# Twelve examples were enough to learn straight sides and square corners. The prior of natural contours
-# expects neither, nor two lines so close together, and it loses some of the sides.
+# Twelve small examples were enough to learn straight sides and square corners: even this prior's mistakes
+# run along rows and columns. The prior of natural contours expects neither, and its doubts are curves.
 #
 # ## Completing a contour
 #
