@@ -9,6 +9,7 @@ nav:
   - Start:
       - index.md
       - concepts.md
+      - equivalents.md
   - Course:
       - tutorials.md
   - Models and inference:
