@@ -72,6 +72,28 @@ def test_silhouettes_give_their_outline():
     assert len(trace_drawing(sketch([STAR + 20 + 20j], fill=True))) == 1
 
 
+@pytest.mark.parametrize(
+    "half",
+    [[8j, 120 + 4j, 130 + 11j, 150 + 11j], [0, 20 + 7j, 150 + 7j]],
+    ids=["a spoon is uneven", "a pencil is solid"],
+)
+def test_a_thin_silhouette_gives_its_outline(half):
+    outline = np.concatenate([half, np.conj(half)[::-1], half[:1]]) + 20 + 30j
+    (stroke,) = trace_drawing(sketch([outline], (200, 60), fill=True))
+    assert stroke[0] == stroke[-1]
+    assert distance_to(outline, stroke).max() < 1.5
+
+
+def test_a_bone_is_filled_and_a_thick_pen_is_not():
+    bent = np.array([30 + 30j, 30 + 130j, 130 + 130j])
+    pen = sketch([bent], width=9)
+    assert distance_to(bent, np.concatenate(trace_drawing(pen))).max() < 2.5
+    knobs = sketch([[30 + 20j, 30 + 70j], [90 + 130j, 140 + 130j]], width=15)
+    (stroke,) = trace_drawing(np.minimum(pen, knobs))
+    assert stroke[0] == stroke[-1]
+    assert distance_to(bent, stroke).min() > 3
+
+
 def test_a_drawing_photographed_in_uneven_light():
     light = np.linspace(0.35, 1, 160)
     (stroke,) = trace_drawing((0.3 + 0.7 * sketch([OUTLINE], width=3) / 255) * light)
