@@ -19,7 +19,7 @@ import numpy as np
 
 import msrf_graph as mg
 
-_HEIGHT = 1 / np.sqrt(0.75)  # makes an equilateral triangle as high as its base is long
+_HEIGHT = 0.75**-0.5  # makes an equilateral triangle as high as its base is long
 _LARGEST = 1e150  # coordinate whose square floating point still holds
 
 SHAPELESS = 0.5
@@ -28,14 +28,14 @@ SHAPELESS = 0.5
 
 def shape_of(s: np.ndarray, m: np.ndarray, e: np.ndarray) -> np.ndarray:
     """The unit vectors (..., 3) of triangles of complex points, or 0 where all three coincide."""
-    height = (m - (s + e) / 2) * _HEIGHT  # exactly 0 if the points coincide
+    height = (m - (s + e) * 0.5) * _HEIGHT  # exactly 0 if the points coincide
     base = e - s
     cross = 2 * height * base.conj()
-    height_squared = np.abs(height) ** 2
-    base_squared = np.abs(base) ** 2
+    height_squared = height.real**2 + height.imag**2
+    base_squared = base.real**2 + base.imag**2
     size = height_squared + base_squared
-    vectors = np.stack([cross.real, cross.imag, height_squared - base_squared], axis=-1)
-    return vectors / np.where(size > 0, size, 1)[..., None]
+    size = np.where(size > 0, size, 1)
+    return np.stack([cross.real / size, cross.imag / size, (height_squared - base_squared) / size], axis=-1)
 
 
 def distance_between(found: np.ndarray, wanted: np.ndarray, cap: float) -> np.ndarray:

@@ -14,6 +14,7 @@ from msrf_curve.triangle import shape_of
 
 _FINE = slice(-3)  # the scales of teeth
 _COARSE = slice(-5, None)  # and of the overall form
+_DIRECTION_SCALES = [-6, -5, -3]
 _SPECTRUM_SCALES = [1, 3]
 _BANDS = np.unique(np.geomspace(8, 512, 14).astype(int))  # of those spectra, in waves an outline
 _BEND_LEVELS = [0.01, 0.05, 0.15, 0.3, 0.5, 0.7, 0.85, 0.95, 0.99]
@@ -27,19 +28,46 @@ def describe(rings: np.ndarray, lengths: np.ndarray, layout: bool = True) -> np.
     """The features (R, F) of rings, taken from lines of these `lengths`. Format 1 has no `layout`."""
     rings = rings - rings.mean(axis=-1, keepdims=True)
     steps = 2 ** np.arange(1, rings.shape[-1].bit_length() - 2)
-    before = np.array([np.roll(rings, step, axis=-1) for step in steps])
-    after = np.array([np.roll(rings, -step, axis=-1) for step in steps])
-    shapes = shape_of(before, rings, after)
-    bend = np.arctan2(shapes[..., 1], -shapes[..., 2])  # (scales, R, n): how far the middle stands out
-    lean = shapes[..., 0]  # and how much nearer it is to one end
+    bend, lean = bends_and_leans(rings, steps)
 
     size = _mean(np.abs(rings))
     radii = np.abs(rings) / size
     parts = [*_form(radii, bend, lean), np.log(lengths[:, None] / size)]
     parts += [*_bending(bend, lean), *_teeth(bend, lean, steps), _spectra(bend)]
     if layout:
-        parts += [*_layout(rings, radii, bend), _correlations(radii, bend), _directions(after - before)]
-    return np.hstack([np.moveaxis(part, -2, 0).reshape(len(rings), -1) for part in parts])
+        parts += [*_layout(rings, radii, bend), _correlations(radii, bend), _directions(rings, steps)]
+    return np.hstack([_by_ring(part) for part in parts])
+
+
+def _by_ring(statistics: np.ndarray) -> np.ndarray:
+    """(..., R, k) as a row for each ring."""
+    rings, count = statistics.shape[-2:]
+    return statistics.reshape(-1, rings, count).transpose(1, 0, 2).reshape(rings, -1)
+
+
+def bends_and_leans(rings: np.ndarray, steps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Both (scales, R, n): how far each triangle's middle stands out, and how much nearer it is to an end."""
+    bend = np.empty((len(steps), *rings.shape), np.float32)
+    lean = np.empty_like(bend)
+    for scale, step in enumerate(steps):  # one at a time, so that the arrays stay in the cache
+        after = _offsets(rings, step)
+        shapes = shape_of(-_rolled(after, step), np.zeros_like(after), after)
+        bend[scale] = np.arctan2(shapes[..., 1].copy(), -shapes[..., 2])  # faster on a contiguous copy
+        lean[scale] = shapes[..., 0]
+    return bend, lean
+
+
+def _offsets(rings: np.ndarray, step: int) -> np.ndarray:
+    """From each point to the one so many steps after it.
+
+    Single precision makes all that follows faster. It is enough for these differences, if not for the points.
+    """
+    return (_rolled(rings, -step) - rings).astype(np.complex64)
+
+
+def _rolled(values: np.ndarray, shift: int) -> np.ndarray:
+    """`np.roll` along the rings, without its overhead."""
+    return np.concatenate([values[..., -shift:], values[..., :-shift]], axis=-1)
 
 
 def _mean(values: np.ndarray) -> np.ndarray:
@@ -64,7 +92,7 @@ def _signed_root(values: np.ndarray, linear_below: float) -> np.ndarray:
     return values / np.sqrt(np.abs(values) + linear_below)
 
 
-def _squashed(values: np.ndarray) -> np.ndarray:
+def squashed(values: np.ndarray) -> np.ndarray:
     """Scaled by a typical size, with corners and other outliers held within 1."""
     return np.tanh(values / (_quantiles(np.abs(values), [0.8]) + 1e-4))
 
@@ -91,11 +119,11 @@ def _bending(bend: np.ndarray, lean: np.ndarray) -> list[np.ndarray]:
 
 def _teeth(bend: np.ndarray, lean: np.ndarray, steps: np.ndarray) -> list[np.ndarray]:
     """Their slant, their sharpness and their spacing."""
-    tooth = _squashed(bend[_FINE] - _quantiles(bend[_FINE], [0.5]))
-    tilt = _squashed(lean[_FINE])
+    tooth = squashed(bend[_FINE] - _quantiles(bend[_FINE], [0.5]))
+    tilt = squashed(lean[_FINE])
     slant = _waves(np.array([tilt * tilt**2, tilt * tooth, tilt * tooth**2]), 0, 3)
     sharpness = _mean(tooth * tooth**2)
-    later = [[np.roll(own, -lag * step, axis=-1) for own, step in zip(tooth, steps)] for lag in (1, 2, 3)]
+    later = [[_rolled(own, -lag * step) for own, step in zip(tooth, steps)] for lag in (1, 2, 3)]
     autocorrelation = _mean(tooth * np.array(later)) / (_mean(tooth**2) + 1e-4)
     return [slant, sharpness, autocorrelation]
 
@@ -115,39 +143,47 @@ def _layout(rings: np.ndarray, radii: np.ndarray, bend: np.ndarray) -> list[np.n
     roughness = np.abs(fine - ndimage.uniform_filter1d(fine, rings.shape[-1] // 32, mode="wrap"))
     signals = np.concatenate([_signed_root(bend[-6:], 1e-2), np.sqrt(roughness)])
 
-    ranks = np.argsort(np.argsort(radii)) / rings.shape[-1]
+    ranks = np.empty(radii.shape)
+    np.put_along_axis(ranks, np.argsort(radii), np.arange(radii.shape[-1]) / radii.shape[-1], axis=-1)
     in_phase = (_fourier(signals, 1, 7) * _fourier(radii, 1, 7).conj()).real
 
     along = (rings * np.exp(-0.5j * np.angle(_mean(rings**2)))).real
     along = (along - along.min(axis=-1, keepdims=True)) / np.ptp(along, axis=-1, keepdims=True)
-    profile = _local_means(signals, along, _SLICES)
+    profile = local_means(signals, along, _SLICES)
     backwards = profile[..., ::-1]  # the axis has no direction, so take what does not depend on one
     half = len(_SLICES) // 2
     return [
-        _local_means(signals, ranks, _ZONES),
+        local_means(signals, ranks, _ZONES),
         _signed_root(in_phase, 1e-5),
         (profile + backwards)[..., : half + 1],
         np.sqrt(np.abs(profile - backwards)[..., :half] + 1e-3),
     ]
 
 
-def _local_means(signals: np.ndarray, places: np.ndarray, knots: list[float]) -> np.ndarray:
+def local_means(signals: np.ndarray, places: np.ndarray, knots: list[float]) -> np.ndarray:
     """The means (S, R, knots) of signals (S, R, n) over the points whose `places` are near each knot."""
-    weights = np.array([np.interp(places, knots, peak) for peak in np.eye(len(knots))])
-    return np.einsum("srn,krn->srk", signals, weights) / (weights.sum(axis=-1).T + 1e-9)
+    weights = np.array([np.interp(places, knots, peak) for peak in np.eye(len(knots))], signals.dtype)
+    sums = signals.transpose(1, 0, 2) @ weights.transpose(1, 2, 0)  # (R, S, knots)
+    return sums.transpose(1, 0, 2) / (weights.sum(axis=-1).T + 1e-9)
 
 
 def _correlations(radii: np.ndarray, bend: np.ndarray) -> np.ndarray:
     """Between the scales: whether teeth sit on lobes, for one."""
-    signals = np.concatenate([bend, np.abs(bend[_FINE]), radii[None]])
+    signals = np.concatenate([bend, np.abs(bend[_FINE]), radii[None]], dtype=bend.dtype)
     signals -= _mean(signals)
     signals /= np.sqrt(_mean(signals**2) + 1e-6)
-    products = np.einsum("srn,trn->str", signals, signals) / signals.shape[-1]
-    return products[np.triu_indices(len(signals), 1)][..., None]
+    products = signals.transpose(1, 0, 2) @ signals.transpose(1, 2, 0) / signals.shape[-1]  # (R, S, S)
+    first, second = np.triu_indices(len(signals), 1)
+    return products[:, first, second]
 
 
-def _directions(chords: np.ndarray) -> np.ndarray:
+def _directions(rings: np.ndarray, steps: np.ndarray) -> np.ndarray:
     """How much the sides favour 2, 3, ... 8 evenly spread directions."""
-    chords = chords[[-6, -5, -3]]
-    tangents = chords / (np.abs(chords) + 1e-12)
-    return np.sqrt(np.abs(np.concatenate([_mean(tangents**count) for count in range(2, 9)], axis=-1)) + 1e-7)
+    chords = np.array([_offsets(rings, 2 * step) for step in steps[_DIRECTION_SCALES]])
+    tangents = chords * (1 / (np.abs(chords) + 1e-12))
+    power = tangents
+    means = []
+    for _ in range(2, 9):
+        power = power * tangents
+        means.append(_mean(power))
+    return np.sqrt(np.abs(np.concatenate(means, axis=-1)) + 1e-7)

@@ -13,7 +13,7 @@ import numpy as np
 from scipy import ndimage
 
 from msrf_curve.classification.features import describe
-from msrf_curve.simplify import without_spurs
+from msrf_curve.simplify import without_stalks
 from msrf_imaging.geometry import length_of, resample
 from msrf_imaging.reading.outlines import Shape, read_outline
 
@@ -25,7 +25,6 @@ _POINTS_A_PIXEL = 2  # in a traced outline
 _KEPT_POINTS = 4096  # of an example: enough for the finest level
 _BLUR = 0.7  # pixels: takes off the staircase
 _OVERSAMPLING = 4
-_NECK = 0.15  # the widest stalk, in radii
 _BENDING = 0.05  # how far a copy's points move, in radii
 _COPY_PIXELS = (1, 1.5)  # the length of a copy, over its level's: what that level is usually given
 _FINE = 1024  # pixels. From here a copy's losses are mostly the finest teeth, which tell species apart
@@ -42,7 +41,7 @@ class Versions(NamedTuple):
     def of(cls, shape: Shape) -> "Versions":
         line = read_outline(shape, closed=True).line
         line = (line - line[0]) / length_of(line)
-        return cls([line, without_spurs(line, _NECK)], len(line) / _POINTS_A_PIXEL)
+        return cls([line, without_stalks(line)], len(line) / _POINTS_A_PIXEL)
 
     def features(self, level: int) -> np.ndarray:
         return _features(self.lines, DETAILS[level]).ravel()
