@@ -1,12 +1,14 @@
-"""How often `msrf classify` is right, and whether it knows when it is not. Prints Markdown tables.
+"""How often `msrf classify` and `msrf mean` are right, and whether they know when they are not.
 
-Shapes are described once, and the splits are trained with what `ShapeClassifier` calls.
+It prints Markdown tables. Shapes are described once, and the splits are trained with what
+`ShapeClassifier` calls.
 """
 
 import argparse
 import csv
 import io
 import sys
+import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
@@ -17,9 +19,10 @@ from shapes import labelled, msrf
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
-from msrf_curve import distances
+from msrf_curve import distances, mean_shape, read_outline
 from msrf_curve.classification import confidence, model
 from msrf_curve.classification.resolution import DETAILS, Example, Versions
+from msrf_curve.landmarks import normalised
 from msrf_imaging.geometry import resample
 from msrf_imaging.reading.outlines import Shape
 
@@ -211,6 +214,49 @@ def nearest(data: Path) -> None:
     row("nearest neighbour", 25, f"{np.mean(accuracies):.2f}", f"{np.std(accuracies):.2f}")
 
 
+def ends(data: Path) -> None:
+    """Each species is averaged from scans that were turned at random. Which way does each then face?"""
+    kew, species = labelled(data, KEW)
+    groups = {
+        "Kew, tuned on": (picked(kew, ~untuned(species)), species[~untuned(species)]),
+        "Kew, held out": (picked(kew, untuned(species)), species[untuned(species)]),
+        "Swedish train/, tuned on": labelled(data, "leaves/train/*/*"),
+        "Swedish val/, held out": labelled(data, "leaves/val/*/*"),
+    }
+    rng = np.random.default_rng(0)
+    table("leaves", "scans", "face against their scan", "in species", "of those, warned of", "other warnings")
+    for name, (paths, labels) in groups.items():
+        found = [facing_backwards(picked(paths, labels == label), rng) for label in np.unique(labels)]
+        counts, warned = map(np.array, zip(*found))
+        row(
+            name,
+            len(paths),
+            counts.sum(),
+            (counts > 0).sum(),
+            warned[counts > 0].sum(),
+            warned[counts == 0].sum(),
+        )
+
+
+def facing_backwards(paths: list[Path], rng: np.random.Generator) -> tuple[int, bool]:
+    """How many scans `mean_shape` lays against the rest, and whether it warns that some may be."""
+    lines = [read_outline(path).line for path in paths]
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        found = mean_shape([line * np.exp(2j * np.pi * rng.random()) for line in lines], points=1024)
+
+    # The landmarks' long axis is level. Find its direction in each scan, by laying them back on it.
+    headings = []
+    for line, marks, mirrored in zip(lines, found.landmarks @ [1, 1j], found.mirrored):
+        ring = normalised(resample(line, 513)[:-1])
+        marks = marks.conj()[::-1] if mirrored else marks
+        own = normalised(resample(np.append(marks, marks[0]), 513)[:-1])
+        fits = np.fft.ifft(np.fft.fft(ring) * np.fft.fft(own).conj())  # from every starting point
+        headings.append(np.exp(1j * np.angle(fits[np.abs(fits).argmax()])))
+    along = (headings / np.sqrt(np.square(headings).mean())).real  # near 0 for a scan that lies crosswise
+    backwards = min((along > 0.5).sum(), (along < -0.5).sum())
+    return backwards, any("wrong way round" in str(each.message) for each in caught)
+
+
 def weights(data: Path) -> None:
     """Learns `confidence.WEIGHTS`, from classifiers of many sizes and the shapes that each has not seen."""
     kew, species = examples(data, KEW)
@@ -245,7 +291,9 @@ def evidence(
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (resolution, strangers, swedish, command, nearest, weights)}
+    parts = {
+        part.__name__: part for part in (resolution, strangers, swedish, command, nearest, ends, weights)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="holds kew/, leaves/, mpeg7/, mpeg7-rest/")
     parser.add_argument("--only", choices=parts, action="append")

@@ -176,9 +176,24 @@ def test_upright_shapes_are_not_turned_round():
     eggs = [
         2 * CIRCLE.real + 1j * CIRCLE.imag * (1 + taper * CIRCLE.real) for taper in [0.3] * 4 + [-0.3] * 2
     ]
-    with pytest.warns(mg.DataWarning, match="2 of the shapes may be the wrong way round"):
+    with pytest.warns(mg.DataWarning, match="2 of the shapes may be the wrong way round.*: 4, 5"):
         assert mean_shape(eggs).distances.max() < 0.01
     assert mean_shape(eggs, upright=True).distances.max() > 0.05
+
+
+def toothed_leaf(taper, rng):
+    """An ellipse whose teeth all lean towards +x, and which is wider at that end if `taper` is above 0."""
+    angles = np.linspace(-np.pi, np.pi, 1500, endpoint=False)
+    teeth = 0.03 * (np.abs(angles) * rng.uniform(5, 6) % 1) * np.abs(np.sin(angles))
+    return (1 + teeth) * (2 * np.cos(angles) + 1j * np.sin(angles) * (1 + taper * np.cos(angles)))
+
+
+@pytest.mark.filterwarnings("error")
+def test_teeth_tell_the_ends_where_the_overall_form_misleads():
+    rng = np.random.default_rng(0)
+    leaves = [toothed_leaf(taper, rng) for taper in (0.04, 0.03, -0.03, 0.05, -0.04, 0.02)]
+    found = mean_shape([leaf * np.exp(1j * turn) for turn, leaf in enumerate(leaves)])
+    assert found.landmarks == pytest.approx(mean_shape(leaves, upright=True).landmarks, abs=1e-4)
 
 
 def test_a_stray_shape_is_named():

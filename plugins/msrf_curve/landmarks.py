@@ -6,6 +6,9 @@
         move, scale and turn each shape's points to fit the mean's (Procrustes)
         mean = their average
 
+A match sees lobes but not teeth, so it may lay a tip on a base. Finer details then check which way each shape
+faces (`ends.py`). If they turn any round, the loop is run again with every shape held the right way up.
+
 A *place* is a share of the way along an outline, as `views.py` spaces it.
 """
 
@@ -16,6 +19,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
+from msrf_curve import ends
 from msrf_curve.matching import candidates_for, match_views, templates_of, ways_of
 from msrf_curve.views import View, points_of, stack, view_of
 from msrf_graph import batches
@@ -28,10 +32,13 @@ _SMOOTHING = 1.0  # of a match, in matched points
 _MIRROR_PREMIUM = 1.4  # a shape that is nearly symmetric keeps its hand, or the mean would be made lopsided
 _RIGIDITY = 1.0  # the weight of the Procrustes distance in choosing which way round a shape goes
 _TURNING = 10.0  # the cost of turning an upright shape round, which is more than that of any match
+_OVERRULED = 2.0  # details may turn a shape round if its match then costs less than this many times as much
+_ROUND = 0.05  # a mean that is less elongated has no long axis to speak of
 _SETTLED = 0.03  # of the spread: the standard error of a mean of 1,000
 _UNSETTLED = 0.15  # and of a mean of 50: a last round that moves it more is reported
 _NOISE = 0.001  # the Procrustes distance by which matching and resampling keep a mean astir
 _MOST_ROUNDS = 10
+_PROCRUSTES_ROUNDS = 10  # each gains a few digits
 _SHAPES_A_TASK = 16
 _WAVES = 12  # of the radius, by which a shape is judged ordinary
 
@@ -48,25 +55,69 @@ class Correspondence(NamedTuple):
     lines: np.ndarray  # (N, FINE + 1): column j is one point of each shape, in its own pose but for mirroring
     mirrored: np.ndarray  # (N,)
     converged: bool
+    sure: np.ndarray  # (N,): whose details confirm the way that they face
 
 
 def correspond(outlines: Sequence[Outline], mirror: bool, upright: bool) -> Correspondence:
     """The outlines are all closed, or all open. If they are `upright`, none is turned round or over."""
+    found = _settle(outlines, mirror and not upright, upright)
+    if upright or not outlines[0].closed:
+        return found
+    return _with_ends_checked(found, outlines, mirror)
+
+
+def _settle(outlines: Sequence[Outline], mirror: bool, upright: bool) -> Correspondence:
+    """The loop at the top of this file."""
     closed = outlines[0].closed
-    specimens = list(batches.spread(partial(_specimen, mirror=mirror and not upright), outlines))
+    specimens = list(batches.spread(partial(_specimen, mirror=mirror), outlines))
     tasks = [specimens[first : first + _SHAPES_A_TASK] for first in range(0, len(specimens), _SHAPES_A_TASK)]
     mean = normalised(specimens[_most_ordinary(specimens)].lines[0])
     for _ in batches.progress(range(_MOST_ROUNDS), _MOST_ROUNDS, "Aligning"):
         outline = Outline(mean, closed)
         carried = [each for part in batches.spread(partial(_carry, outline, upright), tasks) for each in part]
         lines = np.array([line for line, _ in carried])
-        before = normalised(_fine_line(outline))
+        before = mean
         aligned = fitted(lines, before)
         mean = normalised(aligned.mean(axis=0))
         moved = _moved(before, mean, aligned)
         if moved < _SETTLED:
             break
-    return Correspondence(lines, np.array([mirrored for _, mirrored in carried]), moved < _UNSETTLED)
+    mirrored = np.array([is_mirrored for _, is_mirrored in carried])
+    return Correspondence(lines, mirrored, converged=moved < _UNSETTLED, sure=np.zeros(len(lines), bool))
+
+
+def _with_ends_checked(found: Correspondence, outlines: Sequence[Outline], mirror: bool) -> Correspondence:
+    """Turn round the shapes whose details face backwards, unless their match clearly forbids it."""
+    mean = normalised(procrustes(found.lines).mean(axis=0))
+    axis = long_axis(mean)
+    if axis is None:
+        return found
+    mean = mean / axis
+
+    # A shape's heading is where the mean's long axis points in its picture. Dividing by it lays it level.
+    headings = turns_from(mean, found.lines)
+    headings = np.where(found.mirrored, headings.conj(), headings)
+    level = [outline.line / heading for outline, heading in zip(outlines, headings)]
+    backwards, sure = ends.judge(np.array(list(batches.spread(ends.contrasts_of, level))))
+
+    suspects = np.flatnonzero(backwards)
+    as_matched = (level[index].conj() if found.mirrored[index] else level[index] for index in suspects)
+    backwards[suspects] = list(batches.spread(partial(_may_turn_round, mean), as_matched))
+    if not backwards.any():
+        return found._replace(sure=sure)
+
+    headings[backwards] *= -1
+    upright = [Outline(outline.line / heading, True) for outline, heading in zip(outlines, headings)]
+    found = _settle(upright, mirror, upright=True)
+    headings = np.where(found.mirrored, headings.conj(), headings)
+    return found._replace(lines=found.lines * headings[:, None], sure=sure)
+
+
+def _may_turn_round(mean: np.ndarray, line: np.ndarray) -> bool:
+    """Whether a closed line, which lies as the mean does, matches it nearly as well after half a turn."""
+    both_ways = [_specimen(read_outline(each, True), mirror=False) for each in (line, -line)]
+    (as_it_lies, turned), _, _ = _match(Outline(mean, True), True, both_ways)
+    return bool(turned < _OVERRULED * as_it_lies)
 
 
 def _moved(before: np.ndarray, mean: np.ndarray, aligned: np.ndarray) -> float:
@@ -87,6 +138,27 @@ def fitted(points: np.ndarray, mean: np.ndarray) -> np.ndarray:
     """Complex points (..., n), normalised, and turned to lie as near as they can to the mean's (n,)."""
     points = normalised(points)
     return points * np.exp(1j * np.angle((points.conj() * mean).sum(axis=-1, keepdims=True)))
+
+
+def procrustes(points: np.ndarray) -> np.ndarray:
+    """Generalised Procrustes analysis: complex points (N, n), each `fitted` to the mean of them all."""
+    aligned = normalised(points)
+    mean = aligned[0]
+    for _ in range(_PROCRUSTES_ROUNDS):
+        aligned = fitted(aligned, mean)
+        mean = aligned.mean(axis=0)
+    return aligned
+
+
+def turns_from(mean: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """The rotations (N,), as complex numbers of length 1, that lay the mean (n,) on points (N, n)."""
+    return np.exp(1j * np.angle(normalised(points) @ mean.conj()))
+
+
+def long_axis(points: np.ndarray) -> complex | None:
+    """Its direction, as a complex number of length 1. None if the points (n,) are too round to have one."""
+    tilt = (normalised(points) ** 2).sum()  # it points to twice the long axis' angle
+    return np.sqrt(tilt / abs(tilt)) if abs(tilt) > _ROUND else None
 
 
 def _specimen(outline: Outline, mirror: bool) -> Specimen:
@@ -120,21 +192,34 @@ def _most_ordinary(specimens: Sequence[Specimen]) -> int:
 def _carry(mean: Outline, upright: bool, specimens: Sequence[Specimen]) -> list[tuple[np.ndarray, bool]]:
     """For each shape, where the mean's fine points fall on it, and whether it had to be mirrored."""
     closed = mean.closed
-    template = View(*(array[:1] for array in templates_of(mean, candidates_for(_MATCHED, closed), False)))
-    targets = View(*map(np.concatenate, zip(*(each.views for each in specimens))))
-    starts = _start_costs(template.points[0], targets.points, closed, upright)
-    costs, states = match_views(stack([template] * len(targets.points)), targets, closed, _SLACK, starts)
+    costs, start_costs, states = _match(mean, upright, specimens)
     if closed:  # the hand is judged by the match alone, or a stalk that bends one way would be turned over
-        costs -= np.take_along_axis(starts, states[:, :, 0], axis=1)
+        costs -= start_costs
+    matched = points_of(mean, candidates_for(_MATCHED, closed))[::2]
     costs = costs.reshape(len(specimens), -1)
     states = states.reshape(*costs.shape, _MATCHED)
     carried = []
     for specimen, own_costs, own_states in zip(specimens, costs, states):
         way = (own_costs * np.where(specimen.mirrored, _MIRROR_PREMIUM, 1)).argmin()
         line = specimen.lines[way]
-        places = _places(own_states[way], line, template.points[0], closed)
+        places = _places(own_states[way], line, matched, closed)
         carried.append((_at(places, line, closed), specimen.mirrored[way]))
     return carried
+
+
+def _match(
+    mean: Outline, upright: bool, specimens: Sequence[Specimen]
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Match the mean to P views, which are each way of each specimen.
+
+    It gives the costs (P,), the part of them that is from `_start_costs`, and the chosen candidates (P, n).
+    """
+    closed = mean.closed
+    template = View(*(array[:1] for array in templates_of(mean, candidates_for(_MATCHED, closed), False)))
+    targets = View(*map(np.concatenate, zip(*(each.views for each in specimens))))
+    starts = _start_costs(template.points[0], targets.points, closed, upright)
+    costs, states = match_views(stack([template] * len(starts)), targets, closed, _SLACK, starts)
+    return costs[:, 0], starts[np.arange(len(starts)), states[:, 0, 0]], states[:, 0]
 
 
 def _start_costs(mean: np.ndarray, targets: np.ndarray, closed: bool, upright: bool) -> np.ndarray:

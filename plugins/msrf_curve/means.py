@@ -15,7 +15,7 @@ import numpy as np
 import msrf_graph as mg
 from msrf_curve import collection
 from msrf_curve.collection import Collection
-from msrf_curve.landmarks import FINE, correspond, fitted, normalised
+from msrf_curve.landmarks import FINE, correspond, fitted, long_axis, procrustes, turns_from
 from msrf_curve.mean_picture import draw_mean
 from msrf_imaging.geometry import to_xy
 from msrf_imaging.reading.outlines import read_outline
@@ -24,12 +24,10 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MAX_LANDMARKS = FINE
-_PROCRUSTES_ROUNDS = 10  # each gains a few digits
 _LEAST_DEVIATION = 1e-7  # a mode with less is rounding
-_ROUND = 0.05  # a mean that is less elongated has no long axis to speak of
 _STRAY = 3.5  # times the median distance from the mean
 _LEAST_STRAY = 0.1  # and a Procrustes distance that shows
-_STRAYS_NAMED = 5
+_MOST_NAMED = 5  # shapes in a warning
 _NEARLY_AS_WELL = 1.3  # times a shape's distance from the mean
 _PARALLEL = 0.8  # the mean of exp(2i angle), where shapes lie within about 20 degrees of one axis
 _FEWEST_PARALLEL = 6  # fewer may do so by chance
@@ -115,7 +113,7 @@ def mean_shape(
         raise mg.ModelError(f"a mean needs 2 or more shapes, and has {len(given)}")
     outlines = collection.each_of(partial(read_outline, closed=closed), given)
     closed = any(outline.closed for outline in outlines)
-    lines, mirrored, converged = correspond(
+    lines, mirrored, converged, sure = correspond(
         [read_outline(each, closed) for each in outlines], mirror, upright
     )
     if mirrored.mean() > 0.5:  # the mean takes the hand of most
@@ -123,7 +121,7 @@ def mean_shape(
         lines = lines.conj()[:, ::-1]
 
     marks = _evenly_along_mean(lines, points, closed)
-    landmarks = to_xy(_levelled(_aligned(marks)))
+    landmarks = to_xy(_levelled(procrustes(marks)))
     mean = landmarks.mean(axis=0)
     modes, deviations, scores = _principal_components((landmarks - mean).reshape(len(marks), -1))
     found = MeanShape(
@@ -138,27 +136,15 @@ def mean_shape(
         scores=scores,
         converged=converged,
     )
-    reversed_ones = 0 if upright else _turned_round(lines[~mirrored])
-    if reversed_ones is None:
-        reversed_ones = _reversible(lines, closed)
-    for text, category in _doubts(found, reversed_ones):
+    doubtful = np.zeros(len(lines), bool) if upright else _doubtful_ends(lines, mirrored, sure, closed)
+    for text, category in _doubts(found, doubtful):
         warnings.warn(text, category, stacklevel=2)
     return found
 
 
-def _aligned(points: np.ndarray) -> np.ndarray:
-    """Generalised Procrustes analysis of complex points (N, n)."""
-    aligned = normalised(points)
-    mean = aligned[0]
-    for _ in range(_PROCRUSTES_ROUNDS):
-        aligned = fitted(aligned, mean)
-        mean = aligned.mean(axis=0)
-    return aligned
-
-
 def _evenly_along_mean(lines: np.ndarray, count: int, closed: bool) -> np.ndarray:
     """Landmarks (N, count) on corresponding lines. They start where the mean is furthest from its middle."""
-    mean = _aligned(lines).mean(axis=0)
+    mean = procrustes(lines).mean(axis=0)
     if closed:
         first = np.abs(mean[:-1]).argmax()
         order = (first + np.arange(FINE + 1)) % FINE
@@ -173,9 +159,8 @@ def _evenly_along_mean(lines: np.ndarray, count: int, closed: bool) -> np.ndarra
 
 def _levelled(aligned: np.ndarray) -> np.ndarray:
     """All turned alike, so that the mean's long axis is level and its first landmark is on the left."""
-    mean = normalised(aligned.mean(axis=0))
-    tilt = (mean**2).sum()  # it points to twice the long axis' angle
-    axis = np.sqrt(tilt) if abs(tilt) > _ROUND else mean[0]
+    mean = aligned.mean(axis=0)
+    axis = long_axis(mean) or mean[0]
     if (mean[0] / axis).real > 0:
         axis = -axis
     return aligned * abs(axis) / axis
@@ -192,40 +177,56 @@ def _principal_components(residuals: np.ndarray) -> tuple[np.ndarray, np.ndarray
     return modes, deviations[kept], residuals @ modes.T
 
 
-def _turned_round(lines: np.ndarray) -> int | None:
-    """If the shapes were all laid along one axis, how many had to be turned against the rest."""
-    turns = np.exp(1j * np.angle((_aligned(lines) * normalised(lines).conj()).sum(axis=1)))
+def _doubtful_ends(lines: np.ndarray, mirrored: np.ndarray, sure: np.ndarray, closed: bool) -> np.ndarray:
+    """(N,): which shapes may have a tip matched to a base."""
+    turned = _turned_round(lines[~mirrored])
+    if turned is None:
+        return _reversible(lines, closed) & ~sure
+    doubtful = np.zeros(len(lines), bool)
+    doubtful[~mirrored] = turned
+    return doubtful
+
+
+def _turned_round(lines: np.ndarray) -> np.ndarray | None:
+    """If the shapes were all laid along one axis, which had to be turned against the rest."""
+    turns = turns_from(procrustes(lines).mean(axis=0), lines)
     axis = (turns**2).mean()
     if len(turns) < _FEWEST_PARALLEL or abs(axis) < _PARALLEL:
         return None
-    against = int(((turns / np.sqrt(axis)).real < 0).sum())
-    return min(against, len(turns) - against)
+    against = (turns / np.sqrt(axis)).real < 0
+    return ~against if against.mean() > 0.5 else against
 
 
-def _reversible(lines: np.ndarray, closed: bool) -> int:
-    """How many shapes fit the mean nearly as well with their ends exchanged, though the ends differ."""
-    aligned = _aligned(lines)
+def _reversible(lines: np.ndarray, closed: bool) -> np.ndarray:
+    """Which shapes fit the mean nearly as well with their ends exchanged, though the ends differ."""
+    aligned = procrustes(lines)
     mean = aligned.mean(axis=0)
     exchanged = lines[:, (np.arange(FINE + 1) + FINE // 2) % FINE] if closed else lines[:, ::-1]
     exchanged = fitted(exchanged, mean)
     fits = np.linalg.norm(exchanged - mean, axis=1) < _NEARLY_AS_WELL * np.linalg.norm(aligned - mean, axis=1)
     differs = np.linalg.norm(exchanged - aligned, axis=1) > _SYMMETRIC
-    return int((fits & differs).sum())
+    return fits & differs
 
 
-def _doubts(found: MeanShape, reversed_ones: int) -> Iterator[tuple[str, type[Warning]]]:
+def _doubts(found: MeanShape, doubtful: np.ndarray) -> Iterator[tuple[str, type[Warning]]]:
     if not found.converged:
         text = "the mean did not settle; the shapes may be of several kinds, which a dendrogram would show"
         yield text, mg.ConvergenceWarning
-    if reversed_ones:
+    if doubtful.any():
         text = (
-            f"{reversed_ones} of the shapes may be the wrong way round, with a tip matched to a base; "
-            "if all lie the same way up, use --upright, or upright=True in Python"
+            f"{doubtful.sum()} of the shapes may be the wrong way round, with a tip matched to a base: "
+            f"{_first_names(found, np.flatnonzero(doubtful))}. "
+            "If all lie the same way up, use --upright, or upright=True in Python"
         )
         yield text, mg.DataWarning
     distances = found.distances
     count = int((distances > max(_STRAY * np.median(distances), _LEAST_STRAY)).sum())
     if count:
-        worst = ", ".join(found.names[index] for index in np.argsort(-distances)[: min(count, _STRAYS_NAMED)])
+        worst = _first_names(found, np.argsort(-distances)[:count])
         text = f"shapes far from the mean may make modes of their own: {worst} ({count} in all)"
         yield text, mg.DataWarning
+
+
+def _first_names(found: MeanShape, indices: np.ndarray) -> str:
+    names = ", ".join(found.names[index] for index in indices[:_MOST_NAMED])
+    return f"{names}, ..." if len(indices) > _MOST_NAMED else names
