@@ -48,7 +48,8 @@ class Dendrogram:
         width = _MARGIN + _TREE_WIDTH + beside
         height = count * row + 2 * _MARGIN
         figure = collection.sized(figure, width, height)
-        bottom, tall = _MARGIN / height, count * row / height
+        bottom = _MARGIN / height
+        tall = count * row / height
         tree = figure.add_axes((_MARGIN / width, bottom, _TREE_WIDTH / width, tall))
         leaves = figure.add_axes((1 - beside / width, bottom, beside / width, tall))
 

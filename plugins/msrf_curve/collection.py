@@ -63,9 +63,8 @@ def sketch_of(outline: Outline) -> Outline:
 def labels_of(names: Sequence[str]) -> list[str]:
     """Names for a picture: without the folder that all share, or an object's place."""
     folders = zip(*(name.split(os.sep)[:-1] for name in names))
-    shared = sum(
-        len(level[0]) + 1 for level in itertools.takewhile(lambda level: len(set(level)) == 1, folders)
-    )
+    common = itertools.takewhile(lambda level: len(set(level)) == 1, folders)
+    shared = sum(len(level[0] + os.sep) for level in common)  # characters
     labels = [re.sub(r"(#\d+) x=\S+ y=\S+$", r"\1", name[shared:]) for name in names]
     return [shortened(label.encode(errors="replace").decode(), _LONGEST_LABEL) for label in labels]
 

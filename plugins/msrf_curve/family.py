@@ -17,9 +17,8 @@ from msrf_graph.kernels import in_parallel
 _NANOSECONDS_A_MINIMUM = 0.3  # for each term
 _NANOSECONDS_A_SUM = 0.8
 
-_WORTH_A_MOVE = (
-    1 << 22
-)  # entries of all triangles. On fewer, Gibbs sweeps their tables a hundred times as fast
+# Entries of all triangles. On fewer, Gibbs sweeps their tables a hundred times as fast as it moves a curve.
+_WORTH_A_MOVE = 1 << 22
 _POOL = 32  # the most candidates of a point in one Gibbs move, whose time is cubic in them
 
 _ENTRIES_A_PART = 1 << 14  # of the tables, so that numpy's temporaries stay in the cache

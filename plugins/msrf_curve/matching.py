@@ -20,8 +20,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 MAX_POINTS = 256
-_STIFFNESS = 0.6
-_STRETCH = 0.05
+_STIFFNESS = 0.6  # the weight of the triangles, beside that of the features
+_STRETCH = 0.05  # and of uneven steps along the second outline
 _CAP = 1.0  # on the difference between two points' features
 _TIE = 1e-6  # costs this close are equal, as the features are float32
 _PAIRS_A_PART = 16
@@ -177,8 +177,9 @@ def lower_bounds(templates: View, targets: View, closed: bool, slack: float) -> 
     """(P, W), never above the costs of `match_views`: without its triangles, a curve is only a chain."""
     singles = _feature_costs(templates, targets)
     points, count = singles.shape[2:]
-    of_a_step = misses(points, closed, count, slack)[-1]
-    stretching = _STRETCH * of_a_step[: np.flatnonzero(of_a_step < np.inf)[-1] + 1]
+    step_misses = misses(points, closed, count, slack)[-1]  # the last span is a single step
+    longest_step = np.flatnonzero(step_misses < np.inf)[-1]
+    stretching = _STRETCH * step_misses[: longest_step + 1]
     _sweep_chains(singles.reshape(-1, points, count), stretching, np.empty(2 * count), np.empty(count))
     return singles[:, :, -1].min(axis=2)
 

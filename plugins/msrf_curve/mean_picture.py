@@ -1,5 +1,6 @@
 """The picture of a mean shape: the aligned outlines, their scores, and the first modes."""
 
+import math
 import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -13,6 +14,10 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _WIDTH = 7.2  # inches: two columns of a journal
+_TOP_HEIGHT = 2.9  # inches, for the aligned outlines and the scores
+_MODE_WIDTH = 1.2  # inches, of each shape in a mode's row
+_MODE_MARGIN = 0.45  # inches between those rows
+_FLATTEST = 0.3  # height over width: a row needs room for its title
 _MODES = 3
 _STEPS = -2, -1, 0, 1, 2  # standard deviations
 _MOST_OUTLINES = 300
@@ -37,7 +42,8 @@ def draw_mean(
     titles = [f"Mode {number} ({share:.1%})" for number, share in enumerate(shares[:_MODES], 1)]
     varied = mean + np.multiply.outer(_STEPS, deviations[:_MODES, None, None] * modes[:_MODES])
     width, height = np.ptp(varied if titles else mean[None, None], axis=(0, 1, 2))
-    heights = [2.9] + [0.45 + 1.2 * max(0.3, height / width)] * len(titles)
+    mode_height = _MODE_MARGIN + _MODE_WIDTH * max(_FLATTEST, height / width)
+    heights = [_TOP_HEIGHT] + [mode_height] * len(titles)
     figure = collection.sized(figure, _WIDTH, sum(heights))
     figure.set_layout_engine("constrained")
     grid = figure.add_gridspec(len(heights), height_ratios=heights)
@@ -58,7 +64,7 @@ def _heading(axes: "Axes", text: str) -> None:
 def _draw_aligned(axes: "Axes", landmarks: np.ndarray, mean: np.ndarray) -> None:
     from matplotlib.collections import LineCollection
 
-    shown = landmarks[:: -(-len(landmarks) // _MOST_OUTLINES)]
+    shown = landmarks[:: math.ceil(len(landmarks) / _MOST_OUTLINES)]
     alpha = float(np.clip(2.5 / np.sqrt(len(shown)), 0.15, 0.8))
     axes.add_collection(LineCollection(list(shown), colors="0.5", linewidths=0.5, alpha=alpha))
     axes.plot(*mean.T, color="black", linewidth=1.6)
@@ -107,7 +113,7 @@ def _draw_modes(
         for column, step in enumerate(_STEPS):
             shift = np.array([column * pitch, 0])
             axes.fill(*(mean + shift).T, color="0.88", fill=closed, closed=closed, linewidth=0.8)
-            colour = "black" if step == 0 else _BELOW if step < 0 else _ABOVE
+            colour = {-1: _BELOW, 0: "black", 1: _ABOVE}[np.sign(step)]
             axes.plot(*(shapes[column, mode] + shift).T, color=colour, linewidth=1.1)
         axes.set(xlim=(left, low[0] - pad + len(_STEPS) * pitch), ylim=(high[1] + pad, low[1] - pad))
         axes.set(aspect="equal", xticks=[], yticks=[], frame_on=False)

@@ -5,6 +5,7 @@ until the next bound is above the k-th distance found. So the answer is that of 
 multi-step search of Seidl and Kriegel (1998).
 """
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
@@ -157,7 +158,7 @@ def draw_neighbours(answers: Sequence[Neighbours], figure: "Figure | None" = Non
     """A row for each query, or several rows if it has many neighbours."""
     count = min(len(answers[0].names), MOST_DRAWN)
     columns = 1 + min(count, _COLUMNS)
-    rows_each = -(-count // _COLUMNS)
+    rows_each = math.ceil(count / _COLUMNS)
     row_height = 1.2  # cells, with the caption
     height = len(answers) * rows_each * row_height
     figure = collection.sized(figure, columns * _CELL, height * _CELL)
@@ -181,11 +182,6 @@ def draw_neighbours(answers: Sequence[Neighbours], figure: "Figure | None" = Non
         for rank in range(count):
             row, column = divmod(rank, _COLUMNS)
             heading = f"{rank + 1}: {answer.distances[rank]:.3f}"
-            cell(
-                answer.sketches[rank + 1],
-                top + 1 + column + 1j * row * row_height,
-                "0.3",
-                heading,
-                next(labels),
-            )
+            corner = top + 1 + column + 1j * row * row_height
+            cell(answer.sketches[rank + 1], corner, "0.3", heading, next(labels))
     return figure

@@ -21,7 +21,7 @@ from msrf_graph import batches
 from msrf_imaging.geometry import length_of
 from msrf_imaging.reading.outlines import Outline, Shape, read_outline
 
-_POINTS = 32
+_POINTS = 32  # half of `match`'s, since the time is cubic in them
 _SLACK = 0.1
 _MOUTH = 0.45  # the widest inlet that is bridged, in radii
 _SHORTENED = 0.96  # bridges that leave more of the length than this change nothing worth a second match
@@ -36,7 +36,7 @@ _PAIRS_A_QUERY = 64  # enough to repay a query, in a few MB
 
 
 class Form(NamedTuple):
-    """One form of a shape, ready to be matched."""
+    """A shape, or a simplified copy of it, ready to be matched."""
 
     templates: View
     target: View

@@ -1,4 +1,8 @@
-"""An outline as matching sees it: evenly spaced points, each with a description of the shape around it."""
+"""An outline as matching sees it: evenly spaced points, each with a description of the shape around it.
+
+Two words are this file's own. An outline is *rounded* by squeezing it along its long axis, which undoes part
+of its elongation. A point's *bearings* say where the rest of the outline lies, as seen from its tangent.
+"""
 
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
@@ -53,7 +57,8 @@ def _spaced(outline: Outline, count: int, mirrored: bool, backwards: bool) -> tu
     """Points that are evenly spaced once it is rounded: on it, and on its rounded line. And that line."""
     closed = outline.closed
     line = outline.line
-    if mirrored if closed else backwards:  # a closed one stays clockwise
+    is_reversed = mirrored if closed else backwards  # so that a closed one stays clockwise
+    if is_reversed:
         line = line[::-1]
     rounded = line - line.mean()
     if mirrored:

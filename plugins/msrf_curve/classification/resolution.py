@@ -15,13 +15,13 @@ from scipy import ndimage
 from msrf_curve.classification.features import describe
 from msrf_curve.simplify import without_stalks
 from msrf_imaging.geometry import length_of, resample
+from msrf_imaging.reading.objects import POINTS_A_PIXEL
 from msrf_imaging.reading.outlines import Shape, read_outline
 
 DETAILS = (128, 256, 512, 1024, 1448)
 """Each level's length of an outline, in pixels. The last step is short, so that more scans reach it."""
 
 _FEWEST_POINTS = 256  # that the features' scales need
-_POINTS_A_PIXEL = 2  # in a traced outline
 _KEPT_POINTS = 4096  # of an example: enough for the finest level
 _BLUR = 0.7  # pixels: takes off the staircase
 _OVERSAMPLING = 4
@@ -41,7 +41,7 @@ class Versions(NamedTuple):
     def of(cls, shape: Shape) -> "Versions":
         line = read_outline(shape, closed=True).line
         line = (line - line[0]) / length_of(line)
-        return cls([line, without_stalks(line)], len(line) / _POINTS_A_PIXEL)
+        return cls([line, without_stalks(line)], len(line) / POINTS_A_PIXEL)
 
     def features(self, level: int) -> np.ndarray:
         return _features(self.lines, DETAILS[level]).ravel()
@@ -73,7 +73,7 @@ class Example(NamedTuple):
             if detail >= _FINE:
                 copy = own + _FINE_DISTORTION * (copy - own)
             copies.append(np.array([own, copy]))
-        if versions.detail > _KEPT_POINTS / _POINTS_A_PIXEL:
+        if versions.detail > _KEPT_POINTS / POINTS_A_PIXEL:
             lines = [resample(line, _KEPT_POINTS) for line in lines]
         return cls(copies, Versions([line.astype(np.complex64) for line in lines], versions.detail))
 

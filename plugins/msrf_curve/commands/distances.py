@@ -57,7 +57,8 @@ def distances(
         matrix = np.full((len(names), len(names)), np.nan)
         _fill(matrix, good, prepared, journal)
         if output and output.suffix.lower() == ".npy":
-            np.save(buffer := io.BytesIO(), matrix)
+            buffer = io.BytesIO()
+            np.save(buffer, matrix)
             files.write_bytes(output, buffer.getvalue())
             if every:  # the rows are not the files, and the array cannot name them
                 files.emit(files.csv_text([("row", "image"), *enumerate(names)]), None)
@@ -66,9 +67,8 @@ def distances(
             files.emit(files.csv_text([["image", *names]]) + files.csv_text(table), output)
         if tree:
             sketches = [shape.sketch for shape in prepared]
-            found = clustering.dendrogram(
-                sketches, matrix[np.ix_(good, good)], names=[names[at] for at in good]
-            )
+            good_names = [names[at] for at in good]
+            found = clustering.dendrogram(sketches, matrix[np.ix_(good, good)], names=good_names)
             tracing.save(found.draw, tree)
 
 

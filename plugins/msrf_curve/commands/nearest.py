@@ -31,7 +31,8 @@ def nearest(
     scheduler: batch.Scheduler = None,
 ) -> None:
     """The shapes most like a query. Prints CSV: query, rank, image, distance."""
-    query_paths, paths = shape_paths([query]), shape_paths(images)
+    query_paths = shape_paths([query])
+    paths = shape_paths(images)
     collection.check_count(len(paths))
     collection.check_count(len(query_paths))
     inputs = list(dict.fromkeys([*query_paths, *paths]))
@@ -48,9 +49,8 @@ def nearest(
                 if not traced[path]:
                     waiting.append(path)
         use = partial(retrieval.prepare, mirror=mirror)
-        for index, named in tracing.trace_each(
-            work, use, waiting, [targets[path] for path in waiting], every
-        ):
+        pictures = [targets[path] for path in waiting]
+        for index, named in tracing.trace_each(work, use, waiting, pictures, every):
             traced[waiting[index]] = named
             kept.write(waiting[index], named)
         return [pair for path in wanted for pair in traced[path].items()]
@@ -75,7 +75,8 @@ def nearest(
 
 
 def _draw(answers: list[neighbours.Neighbours], picture: Path) -> None:
-    most_queries, most = neighbours.MOST_QUERIES_DRAWN, neighbours.MOST_DRAWN
+    most_queries = neighbours.MOST_QUERIES_DRAWN
+    most = neighbours.MOST_DRAWN
     if len(answers) > most_queries or len(answers[0].names) > most:
         batches.note(f"the picture stops at {most_queries} queries, and at {most} shapes for each")
     tracing.save(partial(neighbours.draw_neighbours, answers[:most_queries]), picture)

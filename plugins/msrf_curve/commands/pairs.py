@@ -11,6 +11,8 @@ from msrf_curve.commands.tracing import Mirror, OneShape, Traced, outlines_of
 from msrf_graph import files
 from msrf_imaging import batch, pictures
 
+_DRAWS = 200  # over which the deformation and the drift are measured
+
 
 def deform(
     shape: OneShape,
@@ -27,18 +29,14 @@ def deform(
     pictures.check(output, [shape])
     (outline,) = outlines_of([shape], overlay)
     rows = [
-        deformation.deform(outline, 200, model=model, amount=amount, points=points, rng=seed)
+        deformation.deform(outline, _DRAWS, model=model, amount=amount, points=points, rng=seed)
         for model in deformation.MODELS
     ]
     figure = Figure(figsize=(1 + 2.1 * samples, 6.3), layout="constrained")
     deformation.draw_deformations(figure, rows, samples)
     pictures.save(figure, output)
-    print(
-        files.csv_text(
-            [["model", "local", "drift"], *([r.model, f"{r.local:.4f}", f"{r.drift:.4f}"] for r in rows)]
-        ),
-        end="",
-    )
+    measures = [[row.model, f"{row.local:.4f}", f"{row.drift:.4f}"] for row in rows]
+    files.emit(files.csv_text([["model", "local", "drift"], *measures]), None)
 
 
 def match(
@@ -58,7 +56,8 @@ def match(
     if output:
         from matplotlib.figure import Figure
 
-        found.draw((figure := Figure(figsize=(9, 4.5), layout="constrained")).add_subplot())
+        figure = Figure(figsize=(9, 4.5), layout="constrained")
+        found.draw(figure.add_subplot())
         pictures.save(figure, output)
     ends = {"source": found.source.tolist(), "target": found.target.tolist()}
     print(json.dumps({"cost": found.cost, "mirrored": found.mirrored, **ends}))

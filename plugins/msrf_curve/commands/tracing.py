@@ -78,9 +78,8 @@ def trace_each(
     every: bool = False,
 ) -> Iterator[tuple[int, dict[str, Result]]]:
     """Each good file's index, and what `trace` gives for it. The pictures go to the targets."""
-    for index, (named, picture) in work.each(
-        partial(trace, use, any(targets), every=every), paths, "Tracing"
-    ):
+    tracer = partial(trace, use, any(targets), every=every)
+    for index, (named, picture) in work.each(tracer, paths, "Tracing"):
         if picture and (target := targets[index]):
             files.write_bytes(target, picture)
         yield index, named

@@ -51,8 +51,10 @@ class Batch:
     """A command's work on many files. A bad file is named, the rest are finished, and the exit is 1."""
 
     def __init__(self, jobs: int, scheduler: str | None, resume: bool = False) -> None:
-        self.resume, self.failed = resume, False
-        self._workers, self._stack = batches.workers(jobs, scheduler), ExitStack()
+        self.resume = resume
+        self.failed = False
+        self._workers = batches.workers(jobs, scheduler)
+        self._stack = ExitStack()
 
     def __enter__(self) -> Self:
         self._stack.enter_context(self._workers)
@@ -68,7 +70,8 @@ class Batch:
     ) -> Iterator[tuple[int, Result]]:
         """(index, work(file)) for each good file, in order. Files are read here, and sent to the workers."""
         contents = map(partial(_attempt, File.read), paths)
-        results = batches.spread(partial(_attempt, partial(_with_warnings, work)), contents, if_fatal=_blame)
+        guarded = partial(_attempt, partial(_with_warnings, work))
+        results = batches.spread(guarded, contents, if_fatal=_blame)
         for index, result in enumerate(batches.progress(results, len(paths), title)):
             if isinstance(result, mg.Error):
                 self.reject(result)
@@ -172,9 +175,12 @@ def targets_in(
     """FOLDER/STEM.png for each path, or STEM-2.png and so on where stems repeat. Makes and checks them."""
     if folder is None:
         return [None] * len(paths)
-    stems, taken, targets = {Path(path).stem.casefold() for path in paths}, set(), []
+    stems = {Path(path).stem.casefold() for path in paths}
+    taken: set[str] = set()
+    targets = []
     for path in paths:
-        name, number = Path(path).stem, 1
+        name = Path(path).stem
+        number = 1
         while name.casefold() in taken or (number > 1 and name.casefold() in stems):
             number += 1
             name = f"{Path(path).stem}-{number}"

@@ -48,10 +48,10 @@ class Journal:
 
     def add(self, key: str, result: Any) -> None:
         if self._path:
-            with self._path.open("a" if self.done else "w", encoding="ascii") as file:
-                file.write(
-                    ("" if self.done else self._heading) + "\n" + json.dumps([key, result], default=list)
-                )
+            if not self.done:
+                self._path.write_text(self._heading, "ascii")
+            with self._path.open("a", encoding="ascii") as file:
+                file.write("\n" + json.dumps([key, result], default=list))
         self.done[key] = result
 
     def __enter__(self) -> Self:

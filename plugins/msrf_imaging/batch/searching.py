@@ -54,7 +54,8 @@ def run(options: Options, detector: Callable, make: Callable, default: float, se
     views = views_by_class(options.template)
     drawings = Drawings.of(views, make)
     least = drawings.min_scores(options.min_scores(views), default)
-    paths, negatives = image_paths(options.images), image_paths(options.negatives or [])
+    paths = image_paths(options.images)
+    negatives = image_paths(options.negatives or [])
     inputs = [*(file.path for each in views.values() for file in each), *negatives]
     targets = list(zip(targets_in(options.overlay, paths, inputs), targets_in(options.masks, paths, inputs)))
     files.check_outputs([options.output, options.coco], [*inputs, *paths])
@@ -63,7 +64,9 @@ def run(options: Options, detector: Callable, make: Callable, default: float, se
     how = {"edges": options.edges, "mirror": options.mirror, "rotate": options.rotate}
     find = partial(detector, drawings, **how, backend=options.backend, rng=options.seed)
     contents = [(label, file.path, digest(file.data)) for label, each in views.items() for file in each]
-    draw, mask, annotate = bool(options.overlay), bool(options.masks), bool(options.coco)
+    draw = bool(options.overlay)
+    mask = bool(options.masks)
+    annotate = bool(options.coco)
     settings = settings, find.keywords, contents, least, draw, mask, annotate
     batch = Batch(options.jobs, options.scheduler, options.resume)
     with batch, Journal(options.output, settings, options.resume) as journal:
@@ -131,9 +134,8 @@ def _summary(paths: Sequence[str], results: Sequence[Facts | None], least: Mappi
     searched = [(path, facts) for path, facts in zip(paths, results) if facts]
     counts = Counter(label for _, facts in searched for label in facts["labels"])
     hits = sum(bool(facts["labels"]) for _, facts in searched)
-    text = (
-        f"found {counts.total():,} in {hits:,} of {len(searched):,} image{'' if len(searched) == 1 else 's'}"
-    )
+    images = "image" if len(searched) == 1 else "images"
+    text = f"found {counts.total():,} in {hits:,} of {len(searched):,} {images}"
     if len(least) > 1 and counts:
         text += f" ({', '.join(f'{label} {counts[label]:,}' for label in least if counts[label])})"
     if len(searched) < len(paths):

@@ -129,7 +129,8 @@ def image_paths(given: Iterable[str], suffixes: Collection[str] = SUFFIXES) -> l
     """The paths as given, with each folder replaced by its images, by name."""
     paths = []
     for path in given:
-        if not (found := _inside(path, suffixes) if os.path.isdir(path) else [path]):
+        found = _inside(path, suffixes) if os.path.isdir(path) else [path]
+        if not found:
             raise mg.FormatError(f"{path}: the folder holds no image")
         paths += found
     return paths

@@ -1,5 +1,6 @@
 """The separate objects in an image, and the line around each."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,6 +11,8 @@ from msrf_imaging.geometry import length_of, resample
 from msrf_imaging.reading.sheets import figure_on_sheet
 
 MAX_OBJECTS = 20_000
+POINTS_A_PIXEL = 2  # along a traced outline
+_SPARE_POINTS = 8  # so that the smallest outline is still a curve
 _LEAST_ACROSS = 5  # pixels
 _LARGEST = 1500  # pixels across which an object is traced; more is reduced
 _SMOOTHING = 0.7  # pixels: takes off the staircase, and keeps a line one pixel wide
@@ -84,8 +87,10 @@ class Objects:
         box = tuple(slice(max(side.start - 1, 0), side.stop + 1) for side in self._boxes[index])
         own = np.pad(self._labels[box] == index + 1, _PAD)
         levels = np.pad(self._figure[box].clip(-0.5, 0.5), _PAD, constant_values=-0.5)
-        levels = np.where(_outside(own), np.where(levels > 0, -0.5, levels), np.where(own, levels, 0.5))
-        step = -(-max(own.shape) // _LARGEST)
+        outside = _outside(own)
+        levels[outside & (levels > 0)] = -0.5  # other objects become ground
+        levels[~outside & ~own] = 0.5  # and holes are filled
+        step = math.ceil(max(own.shape) / _LARGEST)
         if step > 1:
             levels = np.pad(block_reduce(levels, step, np.mean, -0.5), (0, 1), constant_values=-0.5)
             levels[0] = levels[:, 0] = -0.5
@@ -93,9 +98,10 @@ class Objects:
         if not contours:
             raise mg.ModelError("its object is too thin for its size to be traced")
         line = max((contour[:, 1] + 1j * contour[:, 0] for contour in contours), key=length_of)
-        ring = resample(line, round(2 * length_of(line)) + 8)[:-1]
-        ring = ndimage.gaussian_filter1d(ring, 2 * _SMOOTHING, mode="wrap")
-        return complex(box[1].start - _PAD, box[0].start - _PAD) + (step - 1) / 2 * (1 + 1j) + step * ring
+        ring = resample(line, round(POINTS_A_PIXEL * length_of(line)) + _SPARE_POINTS)[:-1]
+        ring = ndimage.gaussian_filter1d(ring, POINTS_A_PIXEL * _SMOOTHING, mode="wrap")
+        origin = complex(box[1].start - _PAD, box[0].start - _PAD) + (step - 1) / 2 * (1 + 1j)
+        return origin + step * ring
 
 
 def _outside(own: np.ndarray) -> np.ndarray:

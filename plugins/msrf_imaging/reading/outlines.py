@@ -26,6 +26,8 @@ _COMPARABLE = 0.1  # a third of its size across: it could as well be the one tha
 _SMALLEST = 0.01  # less is a crumb or a letter
 _DUST = 0.001  # less is not worth a word
 
+_STRAIGHT = 0.99  # a line whose ends are this share of its length apart is open, however few its points
+
 
 @attrs.frozen(eq=False, repr=False)
 class Outline:
@@ -38,7 +40,7 @@ class Outline:
     @property
     def points(self) -> np.ndarray:
         """The points (n, 2), none of them repeated."""
-        return to_xy(self.line[: len(self.line) - self.closed])
+        return to_xy(self.line[:-1] if self.closed else self.line)
 
     @property
     def centre(self) -> tuple[float, float]:
@@ -48,7 +50,9 @@ class Outline:
 
     def sampled(self, count: int) -> np.ndarray:
         """Complex points at equal steps along it."""
-        return resample(self.line, count + self.closed)[:count]
+        if self.closed:
+            return resample(self.line, count + 1)[:-1]
+        return resample(self.line, count)
 
     def __repr__(self) -> str:
         return f"<Outline: {len(self.points)} points, {'closed' if self.closed else 'open'}>"
@@ -169,20 +173,29 @@ def _points_of(shape: object) -> np.ndarray:
 
 
 def _from_points(line: np.ndarray, closed: bool | None) -> Outline:
-    line = line[np.append(True, np.diff(line) != 0)[: len(line)]]
+    is_new = np.ones(len(line), bool)
+    is_new[1:] = np.diff(line) != 0
+    line = line[is_new]
     if (distinct := len(np.unique(line))) < 3:
         raise mg.ModelError(f"an outline needs at least 3 different points, and this has {distinct}")
-    steps, gap = np.abs(np.diff(line)), abs(line[-1] - line[0])
+    steps = np.abs(np.diff(line))
+    gap = abs(line[-1] - line[0])
     if closed is None:
-        closed = bool(gap <= 2 * steps.max() and gap < 0.99 * steps.sum())
+        closed = bool(gap <= 2 * steps.max() and gap < _STRAIGHT * steps.sum())
     if not closed:
         return Outline(line, False)
-    ring = line[:-1] if gap <= 1e-12 * steps.max() else line
-    ring_steps = np.roll(ring, -1) - ring
-    offsets = ring - np.average(ring + ring_steps / 2, weights=np.abs(ring_steps))
+    ends_at_its_start = gap <= 1e-12 * steps.max()
+    return _clockwise(line[:-1] if ends_at_its_start else line)
+
+
+def _clockwise(ring: np.ndarray) -> Outline:
+    """The closed outline through points of which none is repeated, from the one furthest from the middle."""
+    steps = np.roll(ring, -1) - ring
+    offsets = ring - np.average(ring + steps / 2, weights=np.abs(steps))
+    is_clockwise = (offsets.conj() * steps).imag.sum() >= 0  # by the sign of its area, with y down
     ring = np.roll(ring, -int(np.abs(offsets).argmax()))
     line = np.append(ring, ring[0])
-    return Outline(line if (offsets.conj() * ring_steps).imag.sum() >= 0 else line[::-1], True)
+    return Outline(line if is_clockwise else line[::-1], True)
 
 
 def draw_outlines(shape: Shape, outlines: Sequence[Outline], numbered: bool = False) -> "Figure":

@@ -5,6 +5,7 @@ right angles, and elsewhere by the picture's border. Around it may be a table, a
 box. It must hold an object: a rectangle that is empty, or only has holes, is a shape in its own right.
 """
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -27,10 +28,12 @@ _SHARP = 0.95  # of a sheet's edge, where the tone must jump as it does not in s
 _SEEN = 0.15  # of a sheet's edge: if the figure has less of it, the figure is not misled
 _MARGIN = 2  # pixels of the thumbnail, inside the edge, that may be blurred or shaded
 _FRINGE = 10  # likewise: what comes in from the edge, and no further than this, is a shadow or the table
+_OTHER_SPLIT = 0.01  # of the picture: a mask that differs less from the figure is not worth trying
 
 _SAME_TONE = 0.05  # of white
 _LEAST_OBJECT = 0.001  # of the sheet
 _LEAST_CUTOUT = 0.005  # the same, where it could as well be a flaw in a silhouette or a drawing
+_RECTANGLE = 0.95  # the share of its hull that lies on four sides, if a hole is a rectangle
 _ELLIPSE = 0.01  # the share of its area by which an ellipse may miss a drilled hole
 
 
@@ -43,7 +46,7 @@ def figure_on_sheet(image: np.ndarray) -> np.ndarray | None:
     """`figure_of` the sheet in the image if there is one, and otherwise of the whole."""
     grey = main_colour(image)
     whole = figure_of(grey)
-    step = -(-max(grey.shape) // _THUMBNAIL)
+    step = math.ceil(max(grey.shape) / _THUMBNAIL)
     if whole is None or min(grey.shape) < _LEAST_SIDE * step:
         return whole
     tones = _reduced(grey, step)
@@ -72,7 +75,8 @@ def _splits(tones: np.ndarray, cover: np.ndarray) -> Iterator[np.ndarray]:
     yield cover > 0
     # A table that has a grain, or takes up part of the border, can spoil the figure. Then tone must tell.
     light = tones > threshold_otsu(tones)
-    if light.any() and (light != (cover > 0.5)).mean() > 0.01 and (light != (cover < 0.5)).mean() > 0.01:
+    disagreement = min((light != (cover > 0.5)).mean(), (light != (cover < 0.5)).mean())
+    if light.any() and disagreement > _OTHER_SPLIT:
         yield light
         yield ~light
     if light.any() and np.ptp(tones[light]):
@@ -157,7 +161,8 @@ def _on_sheet(image: np.ndarray, sheet: np.ndarray, step: int) -> _Found | None:
     is_fringe = is_cut & (np.bincount(labels[inside(_FRINGE)], minlength=count + 1) == 0)
     is_fringe[0] = False
     figure[is_fringe[labels]] = -0.5
-    areas[is_fringe] = areas[0] = 0
+    areas[is_fringe] = 0
+    areas[0] = 0  # the ground
     if not areas.any():
         return None
 
@@ -185,9 +190,10 @@ def _on_sheet(image: np.ndarray, sheet: np.ndarray, step: int) -> _Found | None:
 def _is_regular(filled: np.ndarray) -> bool:
     """Whether a mask is a rectangle or an ellipse, as the holes of frames, plates and washers are."""
     filled = np.pad(filled, 1)
-    if len(_straight_edge(_hull(filled), filled)) >= 0.95 * _SAMPLES:
+    if len(_straight_edge(_hull(filled), filled)) >= _RECTANGLE * _SAMPLES:
         return True
     points = np.argwhere(filled)
     centred = points - points.mean(axis=0)
     radii = (centred @ np.linalg.pinv(np.cov(centred.T)) * centred).sum(axis=1)  # squared, and 4 at its edge
-    return (radii > 4).mean() < _ELLIPSE / 2 + 0.25 / np.sqrt(len(points))  # the last term is for the pixels
+    pixel_error = 0.25 / np.sqrt(len(points))
+    return (radii > 4).mean() < _ELLIPSE / 2 + pixel_error
