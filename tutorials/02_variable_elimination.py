@@ -2,8 +2,8 @@
 # # 2. Variable elimination and the junction tree
 #
 # At the end of lesson 1 the library summed over $2^{999}$ configurations, exactly and in a moment. Yet it
-# cannot do the same for a grid of 50 by 50 variables, and nor can anybody else. What makes one model easy and
-# another hard?
+# cannot do the same for a grid of 50 by 50 variables with arbitrary costs, and nor can any known method. What
+# makes one model easy and another hard?
 #
 # **You need** lesson 1, and what it means for random variables to be independent.
 #
@@ -58,8 +58,8 @@ plt.show()
 # In the picture, $\{c, d\}$ separates $\{a, b\}$ from $\{e, f, g\}$.
 #
 # Suppose that $A$, $S$ and $B$ hold all the variables between them, as they do there. No factor can touch
-# both $A$ and $B$, since it would be an edge that avoids $S$. So the factors fall into two groups. Call the
-# product of those that touch $A$ by the name $F$, and that of the others $G$:
+# both $A$ and $B$, since it would be an edge that avoids $S$. So the factors fall into two groups. Let $F$
+# be the product of those that touch $A$, and $G$ that of the others:
 #
 # $$
 # p(x) = \frac{1}{Z} \, F(x_A, x_S) \, G(x_S, x_B).

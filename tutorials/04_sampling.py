@@ -323,7 +323,8 @@ for J, history in histories.items():
 # $\langle s_i \rangle = \sum_k q_i(k) s_i(k)$. After the update that mean is
 # $\langle s_i^2 \rangle / \langle s_i \rangle$, which is no smaller, because a variance cannot be negative.
 # So the expected energy never rises. By a theorem of Baum and Eagon, that holds even if all variables are
-# updated at once.
+# updated at once. The library follows these equations to the letter when we give it starting labels as
+# `init`. Otherwise it starts from nearly uniform ones, and puts a typical cost in place of the 1.
 
 
 # %%
