@@ -49,6 +49,13 @@ def test_the_solutions_run_and_answer_each_exercise(lesson):
     assert answered == [number for number, _ in exercises_of(lesson)]
 
 
+def test_the_front_page_lists_each_lesson():
+    page = (ROOT / "docs" / "tutorials.md").read_text("utf-8")
+    assert re.findall(r"^\| \d+ \| .*\(\.\./tutorials/(.*?)\)", page, re.MULTILINE) == [
+        own.name for own in LESSONS
+    ]
+
+
 @pytest.fixture
 def lesson_of(tmp_path, monkeypatch):
     monkeypatch.setattr(lessons, "KEPT", tmp_path / "kept")

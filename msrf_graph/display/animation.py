@@ -64,7 +64,7 @@ class Animation:
         return file.getvalue()
 
     def __repr__(self) -> str:
-        return f"Animation of {self.steps[-1]:,} steps in {len(self.frames)} frames ({self.status})"
+        return f"Animation up to step {self.steps[-1]:,} ({self.status})"
 
     def _repr_html_(self) -> str:
         data = base64.b64encode(self._gif()).decode()
