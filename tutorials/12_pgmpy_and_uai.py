@@ -165,7 +165,8 @@ print("from UAI:", mg.variables(numbered), "\nfrom BIF:", mg.variables(named))
 # tables are conditional. Then come the number of variables, and each one's number of states. Next are the
 # number of factors and their scopes, each as a size and then the variables. Last are the tables, each as a
 # size and then the weights. The last variable of a scope changes fastest, which is numpy's order too. (UAI
-# has no place for names or labels, so `mg.write` puts them in a small file beside it.)
+# has no place for names or labels, so `mg.write` puts them in a small file beside it. A stray last digit in
+# a weight is rounding, from its journey to a cost and back.)
 #
 # That is the whole format, so we can write a reader, and multiply the tables as in lesson 6.
 
