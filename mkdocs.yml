@@ -33,6 +33,7 @@ nav:
       - collections.md
       - classifying.md
       - patterns.md
+      - photographs.md
   - Extending:
       - plugins.md
       - families.md
