@@ -54,7 +54,7 @@ def test_learning_leaves_out_the_bad_pairs(cli, shapes):
     assert "a.png, and has 0" in err
     assert "b.png: its shape is (9, 9)" in err
     assert cli("learn shapes/stars/c.png --inputs shapes/boots --levels 1 --steps 2 -o one.npz")[0] == 0
-    assert np.array_equal(PatternModel.load("some.npz").data, PatternModel.load("one.npz").data)
+    assert PatternModel.load("some.npz").fingerprint() == PatternModel.load("one.npz").fingerprint()
 
 
 def test_too_long_a_list_of_points_among_images(cli, shapes, monkeypatch):

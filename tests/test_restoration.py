@@ -135,4 +135,4 @@ def test_model_files(tmp_path):
 
 def test_nothing_to_learn():
     with pytest.raises(mg.ModelError, match="nothing to learn"):
-        Training([np.zeros((9, 9))], 2, (), None, None, 5, 0)
+        Training([np.zeros((9, 9))], 2, (), None, 5, 0)

@@ -13,11 +13,10 @@ import msrf_graph as mg
 from msrf_graph import files
 from msrf_imaging.batch.journal import digest
 from msrf_imaging.reading.files import Source
-from msrf_patterns.data_model import KNOTS, SPREAD, DataTerm
 from msrf_patterns.factor import Patterns, graph_of, pattern_counts
-from msrf_patterns.grey_levels import SCALES, GreyLevels, mean_pyramid
 from msrf_patterns.model import MAX_LEVELS, PatternModel
 from msrf_patterns.observations import Noise, read_binary, with_gaps
+from msrf_patterns.photographs.training import PhotographTraining
 from msrf_patterns.pyramid import CLASSES
 
 STEPS = 1500
@@ -36,23 +35,49 @@ def learn(
     *,
     noise: Noise | Sequence[Noise] = (),
     inputs: Iterable[Source] | None = None,
+    probabilities: Iterable[Source] | None = None,
+    masks: Iterable[Source] | None = None,
     wear: float | None = None,
-    steps: int = STEPS,
+    steps: int | None = None,
     rng: int | np.random.Generator | None = 0,
 ) -> PatternModel:
     """A model of binary maps, in which white is on.
 
     By default it is the prior p(x). With `noise` it is p(x | y), which restores better; several noises take
-    turns. With `inputs`, a grey image for each map, it also learns how grey values speak of the map.
+    turns.
+
+    With `inputs`, a photograph for each map, it learns to find the maps' curves in photographs. With
+    `probabilities` in their place, it learns to mend the output of your own detector. The maps may then be
+    partial: a pixel is unknown if it is grey, transparent or masked, or black in its image among `masks`.
+    The model's `about` gives its held-out F1, with the prior and without.
 
     `wear` is the share of each map that is first rubbed out, in patches of 5 x 5. Whole contours hardly ever
     end, so a model of them makes it too costly to start one, and its chains miss faint contours. By default
-    it is 0.15 for thin lines with `noise`, 0.05 without, and 0 for solid shapes and with `inputs`.
+    it is 0.15 for thin lines with `noise`, 0.05 without, and 0 for solid shapes.
     """
-    training = Training(maps, levels, noise, inputs, wear, steps, rng)
+    check_kind(noise, inputs, probabilities, masks, wear)
+    given = probabilities if inputs is None else inputs
+    training: Training | PhotographTraining
+    if given is None:
+        training = Training(maps, levels, noise, wear, steps, rng)
+    else:
+        training = PhotographTraining(
+            maps, given, masks, are_photographs=inputs is not None, levels=levels, steps=steps, rng=rng
+        )
     for _ in training.run():
         pass
     return training.model
+
+
+def check_kind(noise: object, inputs: object, probabilities: object, masks: object, wear: object) -> None:
+    """Refuse arguments of `learn` that belong to different kinds of model."""
+    pairs = (inputs is not None) + (probabilities is not None)
+    if pairs + bool(noise) > 1:
+        raise mg.ModelError("give only one of noise, inputs and probabilities")
+    if pairs and wear:
+        raise mg.ModelError("wear is only for maps that have no inputs or probabilities")
+    if masks is not None and not pairs:
+        raise mg.ModelError("masks are only for maps that have inputs or probabilities")
 
 
 def _first_guess(maps: list[np.ndarray]) -> np.ndarray:
@@ -84,15 +109,15 @@ class Training:
         maps: Iterable[Source],
         levels: int,
         noise: Noise | Sequence[Noise],
-        inputs: Iterable[Source] | None,
         wear: float | None,
-        steps: int,
+        steps: int | None,
         rng: int | np.random.Generator | None,
     ) -> None:
         noises, generator = (
             list(noise) if isinstance(noise, Sequence) else [noise],
             np.random.default_rng(rng),
         )
+        steps = STEPS if steps is None else steps
         if not (1 <= levels <= MAX_LEVELS and steps >= 1 and 0 <= (wear or 0) <= 0.5):
             raise mg.ModelError(
                 f"levels must be from 1 to {MAX_LEVELS}, wear from 0 to 0.5, and steps at least 1"
@@ -104,16 +129,11 @@ class Training:
                 raise mg.TooLarge(f"the maps have more than the limit of {MAX_PIXELS:,} pixels in all")
         if not any(image.any() and not image.all() for image in self.maps):
             raise mg.ModelError("there is nothing to learn: no map has both black and white pixels")
-        self.greys = None if inputs is None else [mean_pyramid(source) for source in inputs]
-        if self.greys is not None and (
-            noises or [g.shape[1:] for g in self.greys] != [m.shape for m in self.maps]
-        ):
-            raise mg.ModelError("inputs take the place of noise, and each map needs one of its own size")
         if wear is None:
-            wear = (_WEAR if noises else _PRIOR_WEAR) * (_is_thin(self.maps) and not self.greys)
+            wear = (_WEAR if noises else _PRIOR_WEAR) * _is_thin(self.maps)
         self.maps = [_worn(image, wear, generator) for image in self.maps]
-        if not self.greys:  # transposing changes no count, and leaves fewer shapes of model
-            self.maps = [image.T.copy() if len(image) > image.shape[1] else image for image in self.maps]
+        # Transposing changes no count, and leaves fewer shapes of model.
+        self.maps = [image.T.copy() if len(image) > image.shape[1] else image for image in self.maps]
         self.costs = [
             {"x": with_gaps(own.gaps(own.corrupt(image, generator)))}
             for image, own in zip(self.maps, noises * len(self.maps))
@@ -123,12 +143,13 @@ class Training:
         """After `run`: where each chain ended."""
         first = max(1, round(steps * (_SINGLE_SHARE if levels > 1 else 1)))
         self.stages = [first] + [max(1, steps - first)] * (levels > 1)
-        given = "their inputs" if self.greys else " and ".join(map(repr, noises))
+        self.total = sum(self.stages)
+        given = " and ".join(map(repr, noises))
         about = f"learned from {len(self.maps)} maps" + f", given {given}" * bool(given)
-        guess, data = _first_guess(self.maps), np.zeros((SCALES, 256)) if self.greys else None
+        guess = _first_guess(self.maps)
         about += f", with wear {wear:g}" * bool(wear)
-        self.model = PatternModel(guess[None], guess, about, None if data is None else GreyLevels(data, data))
-        contents = (array.tobytes() for array in [*self.maps, *(self.greys or ())])
+        self.model = PatternModel(guess[None], guess, about)
+        contents = (array.tobytes() for array in self.maps)
         self.fingerprint = digest((levels, steps, self.seed, about), *contents)
         self.stage, self._saved = 0, dict[str, Any]()
 
@@ -139,13 +160,7 @@ class Training:
             Patterns(costs, proposal=model.single_costs if self.stage else None),
             dict[Any, nx.Graph](),
         )
-        if self.greys and model.single_data is not None:
-            knots = mg.Table(model.single_data[:, :: 255 // (KNOTS - 1)])
-            models = [graph_of(patterns, image.shape) for image in self.maps]
-            for graph, greys in zip(models, self.greys):
-                mg.add_factor(graph, DataTerm(knots, greys), ["x"])
-        else:
-            models = [graphs.setdefault(image.shape, graph_of(patterns, image.shape)) for image in self.maps]
+        models = [graphs.setdefault(image.shape, graph_of(patterns, image.shape)) for image in self.maps]
         examples, steps = [{"x": image} for image in self.maps], self.stages[self.stage]
         settings: dict[str, Any] = {
             "l2": _L2,
@@ -156,13 +171,9 @@ class Training:
         return mg.Learner(models, examples, costs=self.costs or None, **settings)
 
     def _take(self, learner: mg.Learner) -> None:
-        factors: list[Any] = learner.factors  # the patterns, and then any data term
-        costs = factors[0].costs
-        data = factors[1].knots.costs @ SPREAD if self.greys else None
-        single = (self.model.single_costs, self.model.single_data) if self.stage else (costs[0], data)
-        self.model = PatternModel(
-            costs, single[0], self.model.about, None if data is None else GreyLevels(data, single[1])
-        )
+        patterns: Any = learner.factors[0]
+        single = self.model.single_costs if self.stage else patterns.costs[0]
+        self.model = PatternModel(patterns.costs, single, self.model.about)
         self.draws = [draw["x"] for draw in learner.draws]
 
     def mismatch(self) -> float:
@@ -178,13 +189,7 @@ class Training:
         with files.read_arrays(checkpoint, *_CHECKPOINT) as arrays:
             if str(arrays["fingerprint"]) != self.fingerprint:
                 raise mg.FormatError("it is from other maps or settings; drop --resume to start again")
-            data = arrays.get("single_data")
-            self.model = PatternModel(
-                arrays["costs"],
-                arrays["single_costs"],
-                self.model.about,
-                None if data is None else GreyLevels(data, data),
-            )
+            self.model = PatternModel(arrays["costs"], arrays["single_costs"], self.model.about)
             self.stage, self._saved = int(arrays["stage"]), arrays
 
     def run(self, checkpoint: Path | None = None) -> Generator[None, None, None]:

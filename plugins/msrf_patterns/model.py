@@ -13,11 +13,12 @@ from msrf_imaging.batch.journal import digest
 from msrf_patterns.evidence import Evidence
 from msrf_patterns.factor import Patterns
 from msrf_patterns.grey_levels import GreyLevels
+from msrf_patterns.photographs.evidence import Curves
 
 KIND = "pattern model"
 MAX_LEVELS = 8
 _FORMAT_1 = {"costs", "single_costs", "about", "data", "single_data"}  # its arrays
-_EVIDENCE: dict[str, type[Evidence]] = {kind.kind: kind for kind in [GreyLevels]}
+_EVIDENCE: dict[str, type[Evidence]] = {kind.kind: kind for kind in [Curves]}
 
 
 def _levels(costs: np.ndarray) -> np.ndarray:
