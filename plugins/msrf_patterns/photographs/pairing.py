@@ -2,7 +2,8 @@
 
 Equal stems pair. Otherwise a name is cut into words and numbers, and what all the names of its folder share
 at either end is a tag, such as "manual1" or "training". Two names pair if each holds what is left of the
-other, and they do not begin with different numbers.
+other, and their first numbers do not differ. A folder of mixed names has no tags, so failing that, it is
+enough that two names agree up to their first number and one holds what is left of the other.
 """
 
 import re
@@ -21,11 +22,17 @@ class _Name(NamedTuple):
     whole: str
     untagged: str
     number: str | None  # the first
+    start: str | None  # up to that number
 
     def fits(self, other: "_Name") -> bool:
         if self.number and other.number and self.number != other.number:
             return False
         return self.untagged in other.whole and other.untagged in self.whole
+
+    def begins_like(self, other: "_Name") -> bool:
+        if not self.start or self.start != other.start:
+            return False
+        return self.untagged in other.whole or other.untagged in self.whole
 
 
 def partners(paths: Sequence[str], others: Sequence[str]) -> list[list[str]]:
@@ -40,7 +47,9 @@ def partners(paths: Sequence[str], others: Sequence[str]) -> list[list[str]]:
     stems = {Path(path).stem for path in paths}
     free = [pair for pair in zip(others, _names(others)) if Path(pair[0]).stem not in stems]
     return [
-        by_stem.get(Path(path).stem) or [other for other, its_name in free if name.fits(its_name)]
+        by_stem.get(Path(path).stem)
+        or [other for other, its_name in free if name.fits(its_name)]
+        or [other for other, its_name in free if name.begins_like(its_name)]
         for path, name in zip(paths, _names(paths))
     ]
 
@@ -49,10 +58,13 @@ def _names(paths: Sequence[str]) -> list[_Name]:
     parts = [_parts(path) for path in paths]
     leading = _shared(parts)
     trailing = _shared([own[leading:][::-1] for own in parts])
-    return [
-        _Name(_joined(own), _joined(own[leading : len(own) - trailing]), next(filter(str.isdigit, own), None))
-        for own in parts
-    ]
+    return [_name(own, own[leading : len(own) - trailing]) for own in parts]
+
+
+def _name(parts: list[str], untagged: list[str]) -> _Name:
+    number = next(filter(str.isdigit, parts), None)
+    start = _joined(parts[: parts.index(number) + 1]) if number else None
+    return _Name(_joined(parts), _joined(untagged), number, start)
 
 
 def _shared(lists: list[list[str]]) -> int:
