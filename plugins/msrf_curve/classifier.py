@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 import msrf_graph as mg
 from msrf_curve.classification import format_1, model
 from msrf_curve.classification.resolution import Example, Versions
+from msrf_curve.collection import each_of
 from msrf_graph.files import PathLike
 from msrf_imaging.reading.outlines import Shape
 
@@ -36,7 +37,7 @@ class ShapeClassifier(ClassifierMixin, BaseEstimator):
         return self.model_.classes
 
     def fit(self, X: Iterable[Shape], y: Any) -> Self:
-        examples = [Example.of(shape) for shape in _checked(X)]
+        examples = each_of(Example.of, _checked(X))
         labels = np.asarray(y)
         if labels.shape != (len(examples),) or not examples:
             raise mg.ModelError(f"each shape needs one label; there are {len(examples)} and {labels.size}")

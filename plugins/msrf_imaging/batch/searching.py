@@ -166,7 +166,10 @@ def _advise(options: Options, drawings: Drawings[Any], paths: Sequence[str]) -> 
         for views in drawings.classes.values():
             for view in views:
                 if not view.boundary.outline:
-                    note(f"{view.name} has no closed outline, so its masks hold only its lines")
+                    note(
+                        f"{view.name} has no closed outline, so its masks hold only its lines; "
+                        "draw the object's edge all the way round"
+                    )
 
 
 def _looks_drawn(path: str) -> bool:
