@@ -32,6 +32,7 @@ _NEARLY_AS_WELL = 1.3  # times a shape's distance from the mean
 _PARALLEL = 0.8  # the mean of exp(2i angle), where shapes lie within about 20 degrees of one axis
 _FEWEST_PARALLEL = 6  # fewer may do so by chance
 _SYMMETRIC = 0.02  # the Procrustes distance within which a shape is the same either way round
+_SLIDING = 0.25  # or this share of its distance from the mean, since a distant match places points loosely
 
 
 @attrs.frozen(eq=False, repr=False)
@@ -203,8 +204,9 @@ def _reversible(lines: np.ndarray, closed: bool) -> np.ndarray:
     mean = aligned.mean(axis=0)
     exchanged = lines[:, (np.arange(FINE + 1) + FINE // 2) % FINE] if closed else lines[:, ::-1]
     exchanged = fitted(exchanged, mean)
-    fits = np.linalg.norm(exchanged - mean, axis=1) < _NEARLY_AS_WELL * np.linalg.norm(aligned - mean, axis=1)
-    differs = np.linalg.norm(exchanged - aligned, axis=1) > _SYMMETRIC
+    distances = np.linalg.norm(aligned - mean, axis=1)
+    fits = np.linalg.norm(exchanged - mean, axis=1) < _NEARLY_AS_WELL * distances
+    differs = np.linalg.norm(exchanged - aligned, axis=1) > np.maximum(_SYMMETRIC, _SLIDING * distances)
     return fits & differs
 
 
