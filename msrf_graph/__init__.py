@@ -49,6 +49,7 @@ from msrf_graph.model.factor import Factor, frozen_array
 from msrf_graph.model.family import Costs, Effort, Family, Posterior, Sums
 from msrf_graph.model.field import Field
 from msrf_graph.model.graph import add_factor, factors_of, submodel, variables
+from msrf_graph.model.nodes import is_missing
 from msrf_graph.queries.answers import Assignment, Joint, LogPartition, Marginals, Samples
 from msrf_graph.queries.asking import energy, log_partition, marginals, most_probable, sample, steps
 from msrf_graph.queries.comparison import Comparison, compare
@@ -209,6 +210,7 @@ __all__ = [
     "fit",
     "from_pgmpy",
     "frozen_array",
+    "is_missing",
     "joint",
     "log_partition",
     "marginals",

@@ -27,7 +27,10 @@ from msrf_graph.model.family import Family
 from msrf_graph.model.field import Field
 from msrf_graph.model.memory import remembered
 
-__all__ = ["TOLERANCE", "Network", "flaw_of", "is_network", "network_of", "sums_to_one"]
+__all__ = ["MAX_PARENTS", "TOLERANCE", "Network", "flaw_of", "is_network", "network_of", "sums_to_one"]
+
+MAX_PARENTS = 63
+"""Of a node that has a table. numpy has 64 axes, and the child takes one."""
 
 
 def sums_to_one(weights: np.ndarray) -> np.ndarray:

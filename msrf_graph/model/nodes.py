@@ -15,7 +15,13 @@ UNOBSERVED = -1
 
 
 def is_missing(value: Any) -> bool:
-    """Whether it is None, NaN, numpy's `masked`, or pandas' NA or NaT."""
+    """Whether a value means "not observed": None, NaN, numpy's `masked`, or pandas' NA or NaT.
+
+    Examples
+    --------
+    >>> is_missing(float("nan")), is_missing(0)
+    (True, False)
+    """
     if isinstance(value, float | np.floating):
         return math.isnan(value)
     return value is None or type(value).__name__ in ("NAType", "NaTType", "MaskedConstant")
