@@ -106,9 +106,11 @@ def test_gradients_agree_with_finite_differences(make, method, hidden, likelihoo
     weights[1] = 0
     fitted = mg.fit(g, examples, features=features, weights=weights, method=method, l2=3, tolerance=1e-4)
     ((likelihood, tying),) = likelihoods
-    gradient = likelihood.surprise(tying.start)[1]
+    gradient = likelihood.negative_log(tying.start)[1]
     for step in 1e-5 * rng.normal(size=(3, tying.size)):
-        change = likelihood.surprise(tying.start + step)[0] - likelihood.surprise(tying.start - step)[0]
+        change = (
+            likelihood.negative_log(tying.start + step)[0] - likelihood.negative_log(tying.start - step)[0]
+        )
         assert change / 2 == pytest.approx(gradient @ step, rel=1e-5)
     assert fitted.graph["fit"] == {"exact": method == "exact", "converged": True}
     if method == "exact":
@@ -130,7 +132,7 @@ def test_pseudo_likelihood_is_the_product_of_the_conditionals(likelihoods):
         expected -= np.log(
             mg.marginals(g, features=features[0], evidence={"y": others})["y"][place][int(states[place])]
         )
-    assert likelihood.surprise(tying.start)[0] == pytest.approx(expected)
+    assert likelihood.negative_log(tying.start)[0] == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("l1", [0, 4])
@@ -253,3 +255,14 @@ def test_a_hidden_markov_network_takes_the_steps_of_the_estimator():
     assert mg.factors_of(fitted)[1][0].pair_factor.probabilities == pytest.approx(
         hmm.fit(sequences).transitions_
     )
+
+
+def test_a_list_of_models_of_which_only_some_take_features():
+    plain = nx.path_graph(2)
+    nx.set_node_attributes(plain, 2, "states")
+    nx.set_edge_attributes(plain, mg.Potts(0.0), "factor")
+    featured = plain.copy()
+    mg.add_factor(featured, mg.Linear(np.zeros((1, 2))), [0])
+    examples = [{0: 0, 1: 0}, {0: 0, 1: 1}, {0: 1, 1: 1}]
+    fitted = mg.fit([featured, plain, plain], examples, features=[{0: [1.0]}, {}, {}])
+    assert fitted[1].edges[0, 1]["factor"].penalty == pytest.approx(np.log(2), abs=0.02)  # two of three agree

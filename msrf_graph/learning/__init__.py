@@ -5,8 +5,18 @@ counts what is expected, again and again (`networks`).
 
 In any other model the learned costs are linear in their parameters w: cost = features . w. The gradient of
 the log-likelihood is the model's expected counts of the features, less the data's. Where an example hides
-nodes, its counts are expected ones too. At the optimum the two agree (`gradients`). `methods` chooses how
-those counts are found.
+nodes, its counts are expected ones too. At the optimum the two agree (`gradients`).
+
+Start reading at `methods`, which chooses the algorithm. The files are:
+
+    for all         settings, examples, choices: the arguments of `fit`, checked. blank: `mg.network`
+    by counting     em is the loop, tables its M-step, and expectation its E-step, which stands on
+                    cutting, components, pieces and beliefs. networks puts them together, with layout
+                    and starts. baum_welch is EM for a hidden Markov model with emissions
+    by gradients    gradients is the loop, and lbfgs its steps. The likelihood comes from exact, pseudo or
+                    sequences. persistent and newton do the same by sampling
+    below those     tying makes one vector of all parameters. problem, parametric and tabulated turn a
+                    vector into fields, and featured and design into the costs that features give
 """
 
 import time
@@ -19,16 +29,15 @@ from numpy.typing import ArrayLike
 
 from msrf_graph.display.bar import Bar
 from msrf_graph.errors import ConvergenceWarning, warn
-from msrf_graph.learning.chains import Learner
 from msrf_graph.learning.choices import PRIOR, Prior
 from msrf_graph.learning.examples import Examples, Weights
-from msrf_graph.learning.methods import Request, fit_graphs, fit_template, fit_templates
+from msrf_graph.learning.methods import Request, fit_model
+from msrf_graph.learning.persistent import Learner
 from msrf_graph.learning.settings import L2, TOLERANCE, Settings
 from msrf_graph.model.evidence import ByNode
 from msrf_graph.model.factor import Factor
 from msrf_graph.queries.signatures import Rng, Rows
-from msrf_graph.templates import examples as templates
-from msrf_graph.templates.template import Template, is_open, template_of
+from msrf_graph.templates.template import Template
 
 __all__ = ["Learner", "fit"]
 
@@ -110,23 +119,14 @@ def fit(
                 bar.show(share, title)
 
         request = Request(weights, fixed, prior, settings, watch)
-        is_list = isinstance(model, list | tuple)
-        if is_list and lengths is None and (features is not None or any(map(is_open, model[:1]))):  # type: ignore[index]
-            fitted = fit_templates(model, examples, features, costs, request)  # type: ignore[arg-type]
-        elif features is not None or lengths is not None or is_open(model):
-            fitted = fit_template(
-                templates.Examples(template_of(model), features, examples, costs, lengths), request
-            )
-        else:
-            fitted = fit_graphs(model, examples, costs, request)
+        fitted = fit_model(model, examples, features, lengths, costs, request)
 
-    is_counted = fitted.method in ("counting", "em")
-    if is_counted and (l2 is not None or l1):
+    if fitted.is_counted and (l2 is not None or l1):
         warn(
             "l1 and l2 do not apply to a Bayesian network, whose tables are smoothed by `prior`", UserWarning
         )
     if not fitted.converged:
-        remedy = "tolerance" if is_counted else "l2"
+        remedy = "tolerance" if fitted.is_counted else "l2"
         warn(f"fit did not converge; raise steps, or {remedy}", ConvergenceWarning)
     for graph in fitted.graphs:
         graph.graph.update(
@@ -135,4 +135,4 @@ def fit(
             fit_method=fitted.method,
             fit_iterations=fitted.iterations,
         )
-    return fitted.graphs if is_list else fitted.graphs[0]
+    return list(fitted.graphs) if isinstance(model, list | tuple) else fitted.graphs[0]

@@ -13,12 +13,12 @@ from msrf_graph.backends.junction_tree import chains
 from msrf_graph.errors import ModelError
 from msrf_graph.factors import Linear, Table
 from msrf_graph.kernels import in_parallel
-from msrf_graph.learning import tables as conditional
 from msrf_graph.learning.choices import Choices
-from msrf_graph.learning.sequences import Part, Uses, parts_of
+from msrf_graph.learning.sequences import Counts, Part, parts_of
 from msrf_graph.learning.settings import Fitted, Settings, Watch, share_done
+from msrf_graph.learning.tables import Tables, TiedTable, has_own_step
 from msrf_graph.model.network import sums_to_one
-from msrf_graph.templates.chain import Chain, Sequences, Tables
+from msrf_graph.templates.chain import Chain, ChainCosts, Sequences
 from msrf_graph.templates.features import transposed_times
 
 
@@ -32,7 +32,7 @@ def is_hidden_markov(chain: Chain) -> bool:
         and chain.cost is None
         and not chain.has_pair_features
         and all(isinstance(table, Table) and sums_to_one(np.exp(-table.costs)).all() for table in tables)
-        and all(linear.conditional and conditional.has_own_step(linear) for linear in chain.linears)
+        and all(linear.conditional and has_own_step(linear) for linear in chain.linears)
     ):
         raise ModelError(
             "a model with an emission must be a hidden Markov model: Each(CPT, [[0]]), Grid(CPT), and Linear "
@@ -46,59 +46,68 @@ def fit_hidden_markov(
 ) -> Fitted:
     chain = sequences.chain
     parts = parts_of(sequences, weights)
-    shown = float(weights @ sequences.lengths)
+    values_seen = float(weights @ sequences.lengths)
     given = chain.tables()
-    owners = (chain.firsts[0], given.first), (chain.pairs[0], given.pair)
-    markov = conditional.Tables(
-        [conditional.Block(own, costs, not choices.is_fixed(own)) for own, costs in owners], choices
-    )
+    start = TiedTable(chain.firsts[0], given.first, learned=not choices.is_fixed(chain.firsts[0]))
+    transitions = TiedTable(chain.pairs[0], given.pair, learned=not choices.is_fixed(chain.pairs[0]))
+    markov = Tables([start, transitions], choices)
     parameters = markov.given
     emissions = chain.linears
 
-    def tables() -> Tables:
-        return Tables(
-            markov.own(0, parameters), markov.own(1, parameters), [own.weights for own in emissions]
+    def costs_now() -> ChainCosts:
+        return ChainCosts(
+            first=markov.view(0, parameters),
+            pair=markov.view(1, parameters),
+            weights=[emission.weights for emission in emissions],
         )
 
-    def expect(part: Part) -> tuple[Uses, list[np.ndarray]]:
-        uses = part.held(part.sequences.chains(tables()))
+    def expect(part: Part) -> tuple[Counts, list[np.ndarray]]:
+        """The E-step of some sequences: the counts of the Markov chain, and those of each emission."""
+        found = part.held(part.sequences.chains(costs_now()))
         sums = [
-            transposed_times(rows, uses.steps, len(own.weights))
-            for rows, own in zip(part.sequences.rows, emissions)
+            transposed_times(rows, found.steps, len(emission.weights))
+            for rows, emission in zip(part.sequences.rows, emissions)
         ]
-        return uses._replace(steps=np.empty(0)), sums
+        return found._replace(steps=np.empty(0)), sums  # the steps' marginals are large, and are done with
 
     objective = -math.inf
     for iteration in range(1, settings.steps + 1):
-        uses, sums = zip(*in_parallel(expect, parts))
+        by_part, sums = zip(*in_parallel(expect, parts))
         before = objective
-        objective = sum(own.log_z for own in uses) + markov.log_prior(parameters)
-        counts = np.sum([np.append(own.first, own.pair) for own in uses], axis=0)
+        objective = sum(found.log_z for found in by_part) + markov.log_prior(parameters)
+
+        counts = np.sum([np.append(found.first, found.pair) for found in by_part], axis=0)
         parameters = markov.maximised(counts, parameters)
         emissions = _refitted(chain.linears, emissions, [np.sum(own, axis=0) for own in zip(*sums)], choices)
 
         gain = abs(objective - before)
-        watch(share_done(iteration, gain, shown, settings), "EM")
-        if gain < settings.tolerance * shown:
+        watch(share_done(iteration, gain, values_seen, settings), "EM")
+        converged = bool(gain < settings.tolerance * values_seen)
+        if converged:
             break
 
     def log_likelihood(part: Part) -> float:
-        return part.total(
-            chains.log_partitions(part.sequences.with_evidence(part.sequences.chains(tables())))
-        )
+        observed = part.sequences.with_evidence(part.sequences.chains(costs_now()))
+        return part.total(chains.log_partitions(observed))
 
-    made = {id(old): new for old, new in zip(chain.linears, emissions)}
-    for number, block in enumerate(markov.blocks):
-        if block.learned:
-            made[id(block.owner)] = markov.factor(number, parameters, counts)  # type: ignore[assignment]
-    converged = bool(gain < settings.tolerance * shown)
-    return Fitted([], "em", True, converged, iteration, sum(in_parallel(log_likelihood, parts)), made)
+    replacements = {id(old): new for old, new in zip(chain.linears, emissions)}
+    for number, table in enumerate(markov.tied):
+        if table.learned:
+            replacements[id(table.owner)] = markov.factor(number, parameters, counts)  # type: ignore[assignment]
+    return Fitted(
+        method="em",
+        exact=True,
+        converged=converged,
+        iterations=iteration,
+        log_likelihood=sum(in_parallel(log_likelihood, parts)),
+        replacements=replacements,
+    )
 
 
 def _refitted(
     declared: list[Linear], current: list[Linear], sums: list[np.ndarray], choices: Choices
 ) -> list[Linear]:
-    """An emission that is used twice is tied."""
+    """The M-step of the emissions. One that is used twice is tied, and learns from the sums of both uses."""
     made: dict[int, Linear] = {}
     for old, linear in zip(declared, current):
         if id(old) not in made and not choices.is_fixed(old):

@@ -20,7 +20,7 @@ _MOST_SWEEPS = 20  # in one step of EM. The next goes on from the same messages
 _SETTLED = 1e-4  # the largest change of a message, as a probability
 _DAMPING = 0.3  # the share of a message that is kept
 _FORBIDDEN = 100.0  # stands for an infinite cost, so that messages can be taken off beliefs
-_TINY = 1e-300
+_TINY = 1e-300  # added to a probability, so that its logarithm is finite
 
 
 class _Alike:
@@ -65,7 +65,10 @@ class _Alike:
 
 
 class Beliefs:
-    """`weights` (V,) scale what is found, and are equal for variables that cliques join."""
+    """The messages of one field, which are kept from each step of EM to the next.
+
+    `weights` (V,) say how many examples each variable stands for. They are equal within a clique.
+    """
 
     def __init__(self, cliques: Cliques, weights: np.ndarray) -> None:
         by_shape = defaultdict(list)
@@ -81,10 +84,9 @@ class Beliefs:
         """ln Z, the marginals and the counts of `cliques.costs`, all weighted."""
         costs = np.where(field.cliques.costs < np.inf, field.cliques.costs, _FORBIDDEN)
         tables = [costs[group.entries] for group in self._groups]
-        unary = np.nan_to_num(
-            field.unary, posinf=np.max(field.unary, where=field.unary < np.inf, initial=0) + _FORBIDDEN
-        )
-        totals = unary.copy()
+        highest = np.max(field.unary, where=field.unary < np.inf, initial=0)
+        unary = np.nan_to_num(field.unary, posinf=highest + _FORBIDDEN)
+        totals = unary.copy()  # each variable's belief, as costs: its own, and all that it has been sent
         for group in self._groups:
             for states, sent in zip(group.states, group.sent):
                 np.add.at(totals, states.ravel(), sent.ravel())

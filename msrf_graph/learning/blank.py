@@ -12,9 +12,9 @@ from msrf_graph.factors.cpt import CPT
 from msrf_graph.model.configurations import MAX_TABLE_ENTRIES, table_size
 from msrf_graph.model.frames import Frame, is_frame
 from msrf_graph.model.graph import FACTOR, add_factor
+from msrf_graph.model.network import MAX_PARENTS
 from msrf_graph.model.nodes import is_missing, read_node
 
-_MOST_PARENTS = 63  # numpy has 64 axes, and the child takes one
 _MOST_FRACTIONS = 20  # different values in a column of fractions. More are measurements, and not states
 
 
@@ -138,7 +138,7 @@ def _check_size(scopes: list[list[Hashable]], shapes: list[tuple[int, ...]]) -> 
             f"{scopes[largest][-1]!r}, with the shape {shapes[largest]}"
         )
     for scope in scopes:
-        if len(scope) > _MOST_PARENTS + 1:
+        if len(scope) > MAX_PARENTS + 1:
             raise TooLarge(
-                f"node {scope[-1]!r} has {len(scope) - 1} parents, and a table takes {_MOST_PARENTS}"
+                f"node {scope[-1]!r} has {len(scope) - 1} parents, and a table takes {MAX_PARENTS}"
             )

@@ -48,9 +48,10 @@ def graph_with(graph: nx.Graph, made: dict[int, Factor]) -> nx.Graph:
 
 
 class Choices:
-    """Both arguments name factor objects or nodes. A node stands for the factors whose scope ends in it.
+    """The user's `fixed` and `prior`, looked up by the *owner* of some parameters.
 
-    What is asked about here is a factor, or the name of a node for its own costs.
+    An owner is a factor object, or the name of a node for that node's own costs. A node that the user names
+    also stands for the factors whose scope ends in it.
     """
 
     factors: dict[int, Factor]
@@ -101,6 +102,7 @@ class Choices:
 
 
 def _key(owner: Factor | Hashable) -> Hashable:
+    """A node's name goes in a tuple, so that a name which is a number is never taken for a factor's id."""
     return id(owner) if isinstance(owner, Factor) else (owner,)
 
 

@@ -39,6 +39,12 @@ class Slices(NamedTuple):
     strides: np.ndarray  # (A,) among the parameters
     sizes: np.ndarray  # (A,)
 
+    def take(self, slices: slice | np.ndarray, axes: slice | np.ndarray) -> "Slices":
+        """Some of the slices. `axes` must pick out the axes of just those."""
+        return Slices(
+            self.entries[slices], self.arities[slices], self.cells[axes], self.strides[axes], self.sizes[axes]
+        )
+
 
 class _Output(NamedTuple):
     slices: Slices
@@ -55,17 +61,26 @@ class Cut(NamedTuple):
 def cut(
     families: Families, states: np.ndarray, soft: np.ndarray, weights: np.ndarray, costs: np.ndarray
 ) -> Cut:
-    """`states` (R, V) are negative where hidden. `soft` (R, V) marks the cells that have soft evidence."""
+    """Count what R examples show, with their `weights` (R,), and slice the tables of what they hide.
+
+    `states` (R, V) are negative where hidden. `soft` (R, V) marks the cells that have soft evidence.
+    """
     rows = len(states)
     links = len(families.cardinalities) - len(families.order)
     most_slices = rows * len(families.cardinalities)
     most_axes = rows * (len(families.variables) + 2 * links)
-    slices = Slices(*(np.empty(size, np.int32) for size in 2 * [most_slices] + 3 * [most_axes]))
+    slices = Slices(
+        entries=np.empty(most_slices, np.int32),
+        arities=np.empty(most_slices, np.int32),
+        cells=np.empty(most_axes, np.int32),
+        strides=np.empty(most_axes, np.int32),
+        sizes=np.empty(most_axes, np.int32),
+    )
     output = _Output(slices, np.zeros(len(costs)), np.zeros(3, np.int64))
     known = np.full(len(families.cardinalities), -1, np.int32)
     last = _cut_rows(families, states, soft.copy(), weights, costs, known, np.empty(3, np.int32), output)
     count, axes, forbidden = output.tally
-    used = Slices(*(own[:count] for own in slices[:2]), *(own[:axes] for own in slices[2:]))
+    used = slices.take(slice(count), slice(axes))
     return Cut(used, output.counts, last if forbidden else None)
 
 

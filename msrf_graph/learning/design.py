@@ -21,43 +21,43 @@ _RIDGE = 1e-6  # of each feature's own curvature, which keeps collinear features
 
 
 class Design:
-    """`slots` says where each of the Linear's parameters is in the vector of all, or -1."""
+    """X is the *design matrix*. `indices` are those of the Linear's parameters, as `Tying` gives them."""
 
-    def __init__(self, linear: Linear, slots: np.ndarray, rows: Rows) -> None:
+    def __init__(self, linear: Linear, indices: np.ndarray, rows: Rows) -> None:
         self.weights = linear.weights.copy()
         """As they were last `set`."""
         width = len(self.weights)
         self._flat = self.weights.reshape(width, -1)
         self._rows = as_sparse(rows, width) if rows.ndim == 1 else rows
-        if len(slots) != len(linear.parameters()):
+        if len(indices) != len(linear.parameters()):
             raise ModelError("Linear factors that share their weights need the same `learn`")
-        free = slots >= 0
-        self._slots = slice(int(slots[free][0]), int(slots[free][-1]) + 1) if free.any() else slice(0)
+        free = indices >= 0
+        self._indices = slice(int(indices[free][0]), int(indices[free][-1]) + 1) if free.any() else slice(0)
         self._entries: Any = slice(None)  # the places in the flat weights of those that are learned
-        if not free.all() or linear.learn is not None:
-            self._entries = (
-                np.flatnonzero(free) if linear.learn is None else np.flatnonzero(linear.learn)[free]
-            )
+        if linear.learn is not None:
+            self._entries = np.flatnonzero(linear.learn)[free]
+        elif not free.all():
+            self._entries = np.flatnonzero(free)
         self._blocks = self._in_blocks() if is_sparse(self._rows) else []
         self._inverse: np.ndarray | None = None
 
     def set(self, parameters: np.ndarray) -> None:
-        self.weights.ravel()[self._entries] = parameters[self._slots]
+        self.weights.ravel()[self._entries] = parameters[self._indices]
 
     def costs(self) -> np.ndarray:
         return times_in_parts(self._rows, self.weights)
 
     def add_gradient(self, surplus: np.ndarray, gradient: np.ndarray) -> None:
-        """From G (n, *states)."""
+        """Add X' G to the gradient, where G is the `surplus` (n, *states)."""
         surplus = surplus.reshape(len(surplus), self._flat.shape[1])
-        own = gradient[self._slots]
+        own = gradient[self._indices]
         if not len(own):
             return
         if not is_sparse(self._rows):
             size = _ENTRIES_A_PART // len(self._flat) + 1
             parts = [slice(first, first + size) for first in range(0, len(surplus), size)]
-            whole = sum(in_parallel(lambda part: self._rows[part].T @ surplus[part], parts), 0 * self._flat)
-            own += whole.ravel()[self._entries]
+            products = in_parallel(lambda part: self._rows[part].T @ surplus[part], parts)
+            own += sum(products, np.zeros_like(self._flat)).ravel()[self._entries]
             return
 
         def add(block: tuple[Any, slice, Any]) -> None:
@@ -67,7 +67,10 @@ class Design:
         in_parallel(add, self._blocks)
 
     def _in_blocks(self) -> list[tuple[Any, slice, Any]]:
-        """For some features each: their rows of X', and where their parameters and learned weights are."""
+        """Cut X' into runs of features, for threads.
+
+        Each run has its rows of X', the place of its parameters, and which of its weights those are.
+        """
         columns = self._rows.T.tocsr()
         states = self._flat.shape[1]
         load = columns.indptr + np.arange(len(columns.indptr))  # a feature takes a row of work by itself
@@ -92,9 +95,10 @@ class Design:
             squares = np.bincount(rows.indices, rows.data**2, len(self._flat))
         else:
             squares = np.einsum("nf,nf->f", rows, rows, dtype=float)
-        diagonal = variance * squares + l2 + (squares == 0)  # a feature that never occurs has no slope either
+        if_unseen = np.where(squares == 0, 1.0, 0.0)  # such a feature has no slope, so any curvature will do
+        diagonal = variance * squares + l2 + if_unseen
         each = np.broadcast_to(diagonal[:, None], self._flat.shape)
-        curvature[self._slots] = each.ravel()[self._entries]
+        curvature[self._indices] = each.ravel()[self._entries]
         if len(self._flat) <= _MOST_WHITENED and isinstance(self._entries, slice) and rows.shape[0]:
             sample = rows[:: rows.shape[0] // _ROWS_SAMPLED + 1].astype(float)
             products = sample.T @ sample
@@ -103,11 +107,13 @@ class Design:
             correlations = products / sizes / sizes[:, None]
             np.fill_diagonal(correlations, 1 + _RIDGE)
             whole = variance * correlations * np.sqrt(np.outer(squares, squares))
-            whole += np.diag(l2 + (squares == 0))
+            whole += np.diag(l2 + if_unseen)
             scale = np.sqrt(np.diag(whole))
             self._inverse = linalg.pinvh(whole / scale / scale[:, None]) / scale / scale[:, None]
 
     def whiten(self, gradient: np.ndarray, product: np.ndarray) -> None:
         """Where the whole curvature is known, put its inverse times the gradient in `product`."""
         if self._inverse is not None:
-            product[self._slots] = (self._inverse @ gradient[self._slots].reshape(self._flat.shape)).ravel()
+            product[self._indices] = (
+                self._inverse @ gradient[self._indices].reshape(self._flat.shape)
+            ).ravel()

@@ -40,6 +40,8 @@ class Parameters(Protocol):
 
 
 class Point(NamedTuple):
+    """Some parameters, with all that one E-step and one M-step find out about them."""
+
     parameters: np.ndarray
     log_likelihood: float
     objective: float
@@ -57,7 +59,7 @@ class Ascent:
         self._space = space
         self._most_steps = most_steps
         self._tolerance = tolerance
-        self._reach = float(_REACH_GROWTH)
+        self._reach = float(_REACH_GROWTH)  # the longest leap that may be tried
         self.point = self._evaluated(start)
         self.source = self.point
         """The point whose successor `point` is."""
@@ -73,7 +75,9 @@ class Ascent:
         return self.converged or self.steps >= self._most_steps
 
     def cycle(self) -> None:
-        before = self.source = self.point
+        """One plain step of EM and then, if there are steps to spare, a leap."""
+        before = self.point
+        self.source = before
         self.point = self._evaluated(before.successor)
         if self.steps + _CYCLE <= self._most_steps:
             self._leap(before)

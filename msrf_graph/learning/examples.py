@@ -43,6 +43,8 @@ class Group(NamedTuple):
 
 
 class Data:
+    """All the examples, as a `Group` for each distinct model."""
+
     groups: list[Group]
     weights: np.ndarray  # one for each example
     name: Callable[[int], str]  # of the example with this number, for messages

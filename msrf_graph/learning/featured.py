@@ -26,7 +26,10 @@ class _Block(NamedTuple):
 
 
 class Featured:
-    """A model's costs have a row for each of its `examples`, which is laid out like its nodes' `unary`."""
+    """A `Design` for each `Linear`, and where its rows belong. `examples` has a list for each model.
+
+    A model's costs are a matrix with a row for each of its examples, laid out like the model's `unary`.
+    """
 
     def __init__(self, problem: Problem, examples: Sequence[Sequence[Example]]) -> None:
         self._shapes = [(len(own), len(model.bare.unary)) for model, own in zip(problem.models, examples)]
@@ -43,13 +46,13 @@ class Featured:
                 pieces[key] += [features.rows for features in alike]
                 blocks[key].append(_Block(model, node, slice(first, first + len(own) * node.size)))
         self.designs = [
-            Design(linear, problem.tying.slots(linear), stacked(pieces[key], len(linear.weights)))
+            Design(linear, problem.tying.indices(linear), stacked(pieces[key], len(linear.weights)))
             for key, linear in linears.items()
         ]
         self._blocks = list(blocks.values())
 
     def costs(self, parameters: np.ndarray) -> list[np.ndarray | None]:
-        """For each model, or None for all if there are no features."""
+        """Each model's matrix of costs, or None for each if there are no features."""
         if not self.designs:
             return [None] * len(self._shapes)
         costs = [np.zeros(shape) for shape in self._shapes]

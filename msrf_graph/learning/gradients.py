@@ -16,14 +16,17 @@ _NUDGE = 0.05  # nats; enough to leave a saddle
 _UNCERTAINTY = 0.05  # a guess at the variances of a variable's states, summed, in a model that fits
 
 
-class Likelihood(Protocol):
-    shown: float
+class LikelihoodFunction(Protocol):
+    """The likelihood of some examples, as a function of the vector of parameters."""
+
+    values_seen: float
     """The number of observed values, weighted."""
     designs: list[Design]
-    symmetric: np.ndarray
-    """The slots of tables whose start may treat hidden states alike, which makes it a saddle."""
+    """One for each `Linear`."""
+    to_nudge: np.ndarray
+    """The parameters that start with a little noise. Tables that treat hidden states alike are a saddle."""
 
-    def surprise(self, parameters: np.ndarray) -> tuple[float, np.ndarray]:
+    def negative_log(self, parameters: np.ndarray) -> tuple[float, np.ndarray]:
         """-ln(likelihood), and its gradient."""
 
 
@@ -34,45 +37,49 @@ class Maximum(NamedTuple):
     log_likelihood: float
 
 
-def maximise(likelihood: Likelihood, tying: Tying, settings: Settings, watch: Watch) -> Maximum:
+def maximise(likelihood: LikelihoodFunction, tying: Tying, settings: Settings, watch: Watch) -> Maximum:
     """It has converged when the last few steps gained no more than the tolerance, nor would the next."""
     l2 = settings.l2 * tying.penalised
     l1 = settings.l1 * tying.penalised if settings.l1 else None
 
     def loss(moved: np.ndarray) -> tuple[float, np.ndarray]:
-        """Of the free numbers, less their start."""
+        """What is minimised, and its gradient, when the free numbers have moved so far from their start."""
         parameters = tying.normalised(tying.start + moved)
-        value, gradient = likelihood.surprise(parameters)
+        value, gradient = likelihood.negative_log(parameters)
         pull = l2 * moved
         value += tying.prior @ parameters + pull @ moved / 2
         return value, tying.in_free_numbers(gradient + tying.prior, parameters) + pull
 
     start = np.zeros(tying.size)
-    start[likelihood.symmetric] = np.random.default_rng(0).normal(0, _NUDGE, len(likelihood.symmetric))
-    precondition = _preconditioner(likelihood, tying, settings.l2, loss(start)[1])
-    tolerance = settings.tolerance * likelihood.shown
+    start[likelihood.to_nudge] = np.random.default_rng(0).normal(0, _NUDGE, len(likelihood.to_nudge))
+    _, first_gradient = loss(start)
+    precondition = _preconditioner(likelihood, tying, settings.l2, first_gradient)
+    tolerance = settings.tolerance * likelihood.values_seen
     values: deque[float] = deque(maxlen=_LOOKED_BACK + 1)
-    for iteration, (point, promise) in enumerate(iterates(loss, start, l1, precondition)):
+    for iteration, (point, expected_gain) in enumerate(iterates(loss, start, l1, precondition)):
         values.append(point.value)
-        gain = max(values[0] - point.value, promise) if iteration >= _LOOKED_BACK else math.inf
-        watch(share_done(iteration, gain, likelihood.shown, settings), "L-BFGS")
+        gain = max(values[0] - point.value, expected_gain) if iteration >= _LOOKED_BACK else math.inf
+        watch(share_done(iteration, gain, likelihood.values_seen, settings), "L-BFGS")
         if gain <= tolerance or iteration >= settings.steps:
             converged = gain <= tolerance
             break
     else:  # floating point sees no lower point
-        converged = promise <= max(settings.tolerance, TOLERANCE) * likelihood.shown
+        converged = expected_gain <= max(settings.tolerance, TOLERANCE) * likelihood.values_seen
     parameters = tying.normalised(tying.start + point.parameters)
-    return Maximum(parameters, bool(converged), iteration, -float(likelihood.surprise(parameters)[0]))
+    negative_log, _ = likelihood.negative_log(parameters)
+    return Maximum(parameters, bool(converged), iteration, -float(negative_log))
 
 
-def _preconditioner(likelihood: Likelihood, tying: Tying, l2: float, gradient: np.ndarray) -> Preconditioner:
+def _preconditioner(
+    likelihood: LikelihoodFunction, tying: Tying, l2: float, gradient: np.ndarray
+) -> Preconditioner:
     """A guess at the inverse curvature, so that neither the unit of a feature nor its rarity slows the fit.
 
     A count's variance grows with the count. Of that, the first gradient gives a hint.
     """
     states = max((design.weights.shape[1] for design in likelihood.designs), default=2)
     variance = _UNCERTAINTY / states
-    counts = np.abs(gradient) + likelihood.shown / tying.sizes()
+    counts = np.abs(gradient) + likelihood.values_seen / tying.sizes()
     curvature = l2 + 2 * variance * counts
     for design in likelihood.designs:
         design.guess_curvature(variance, l2, curvature)

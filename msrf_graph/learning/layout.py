@@ -10,7 +10,7 @@ from msrf_graph.factors.noisy_or import NoisyOr, links
 from msrf_graph.factors.table import Table
 from msrf_graph.learning.choices import Choices, members_of
 from msrf_graph.learning.examples import Group
-from msrf_graph.learning.tables import Block, has_own_step
+from msrf_graph.learning.tables import TiedTable, has_own_step
 from msrf_graph.model.assembly import Assembly
 from msrf_graph.model.cliques import Kind
 from msrf_graph.model.compiler import cliques_across, is_one_clique, spans_arrays, variables_of
@@ -25,12 +25,12 @@ class NotCountable(Exception):
     """The models are not all Bayesian networks, or have parameters that only gradients can learn."""
 
 
-class Use(NamedTuple):
-    """A block, and the variables (n, arity) on which it lies in one model."""
+class TableUse(NamedTuple):
+    """A table's number, and the variables (n, arity) on which it lies in one model."""
 
-    block: int
+    table: int
     scopes: np.ndarray
-    own_rows: bool = False  # each of the n has a row of the block to itself
+    own_rows: bool = False  # each of the n has a row of the table to itself
 
 
 class _Recorder(Assembly):
@@ -46,33 +46,38 @@ class _Recorder(Assembly):
         self.added.append((factor, shape, scopes))
 
 
-class Layout:
-    """Raises `NotCountable` unless counting can learn all that is to be learned."""
+class NetworkLayout:
+    """The distinct tables of some Bayesian networks, and where each is used.
 
-    blocks: list[Block]
-    uses: list[list[Use]]  # of each group
+    Raises `NotCountable` unless counting can learn all that is to be learned.
+    """
+
+    tied: list[TiedTable]
+    uses: list[list[TableUse]]  # of each group
 
     def __init__(self, groups: list[Group], choices: Choices) -> None:
         if not all(is_network(group.field) and not group.field.derivations for group in groups):
             raise NotCountable
-        self.blocks = []
+        self.tied = []
         self._choices = choices
         self._numbers: dict[Hashable, int] = {}
-        self._root_costs: list[tuple[int, Node, np.ndarray, int]] = []  # group, node, variables, block
+        self._root_costs: list[tuple[int, Node, np.ndarray, int]] = []  # group, node, variables, table
         self.uses = [self._uses_of(number, group) for number, group in enumerate(groups)]
         self._check_all_is_learned()
 
     def write_root_costs(self, graphs: list[nx.Graph], costs: list[np.ndarray]) -> None:
-        """Put each block's costs, where they are a root's own, into the graphs of the groups."""
-        for group, node, roots, block in self._root_costs:
+        """Put each table's costs, where they are a root's own, into the graphs of the groups."""
+        for group, node, roots, table in self._root_costs:
             attributes = graphs[group].nodes[node.name]
             cost = np.array(attributes["cost"], float)
-            cost.reshape(-1, node.states)[0 if cost.ndim == 1 else roots - node.first] = costs[block]
+            cost.reshape(-1, node.states)[0 if cost.ndim == 1 else roots - node.first] = costs[table]
             attributes["cost"] = cost
 
-    def _uses_of(self, number: int, group: Group) -> list[Use]:
+    def _uses_of(self, number: int, group: Group) -> list[TableUse]:
         field = group.field
-        uses = [Use(self._block_of(factor, shape), scopes) for factor, shape, scopes in self._added(group)]
+        uses = [
+            TableUse(self._number_of(factor, shape), scopes) for factor, shape, scopes in self._added(group)
+        ]
         tables = np.zeros(len(field.cardinalities), int)  # of each variable
         for use in uses:
             np.add.at(tables, use.scopes[:, -1], 1)
@@ -101,50 +106,48 @@ class Layout:
             elif any(node.shape for node in nodes) or not is_one_clique(factor):
                 factor.expand(variables_of(nodes), recorder)
             elif nodes:
-                recorder.added.append(
-                    (factor, tuple(node.states for node in nodes), variables_of(nodes)[None])
-                )
+                shape = tuple(node.states for node in nodes)
+                recorder.added.append((factor, shape, variables_of(nodes)[None]))
         if recorder.unary:  # costs that belong to no factor object
             raise NotCountable
         return recorder.added
 
-    def _block_of(self, factor: Factor, shape: Shape) -> int:
+    def _number_of(self, factor: Factor, shape: Shape) -> int:
         key = id(factor), shape
         if key not in self._numbers:
             learned = id(factor) in self._choices.factors and not self._choices.is_fixed(factor)
-            learned &= isinstance(factor, Table | NoisyOr) or has_own_step(factor)
+            can_learn = isinstance(factor, Table | NoisyOr) or has_own_step(factor)
             if isinstance(factor, NoisyOr):
                 costs = links.costs_of(factor)
             else:
                 check_entries(table_size(shape), type(factor).__name__)
                 costs = Kind(factor, shape, ()).tabulate().reshape(shape)
-            self._add(key, Block(factor, costs, learned))
+            self._add(key, TiedTable(factor, costs, learned and can_learn))
         return self._numbers[key]
 
-    def _root_use(self, number: int, group: Group, node: Node, places: np.ndarray) -> Use:
+    def _root_use(self, number: int, group: Group, node: Node, places: np.ndarray) -> TableUse:
         """For those of a node's variables whose distribution is their own cost."""
         roots = node.first + places
         costs = node.per_state(group.field.unary).reshape(-1, node.states)[places]
         given = group.graph.nodes[node.name].get("cost")
         if given is None or (np.ndim(given) > 1 and len(roots) > 1):  # too many to learn, one for each
-            return Use(
-                self._add((number, node.name, None), Block(node.name, costs, False)), roots[:, None], True
-            )
+            table = self._add((number, node.name, None), TiedTable(node.name, costs, learned=False))
+            return TableUse(table, roots[:, None], own_rows=True)
         key = node.name, costs[0].tobytes()  # graphs that agree on a root share it
         if key not in self._numbers:
-            self._add(key, Block(node.name, costs[0], not self._choices.is_fixed(node.name)))
-        if self.blocks[self._numbers[key]].learned:
+            self._add(key, TiedTable(node.name, costs[0], learned=not self._choices.is_fixed(node.name)))
+        if self.tied[self._numbers[key]].learned:
             self._root_costs.append((number, node, roots, self._numbers[key]))
-        return Use(self._numbers[key], roots[:, None])
+        return TableUse(self._numbers[key], roots[:, None])
 
-    def _add(self, key: Hashable, block: Block) -> int:
-        self._numbers[key] = len(self.blocks)
-        self.blocks.append(block)
+    def _add(self, key: Hashable, table: TiedTable) -> int:
+        self._numbers[key] = len(self.tied)
+        self.tied.append(table)
         return self._numbers[key]
 
     def _check_all_is_learned(self) -> None:
-        """Each factor with parameters must be one block, and share them with no other."""
-        owners = [block.owner for block in self.blocks if block.learned and isinstance(block.owner, Factor)]
+        """Each factor with parameters must be one table, and share them with no other."""
+        owners = [table.owner for table in self.tied if table.learned and isinstance(table.owner, Factor)]
         values = [getattr(owner, name) for owner in owners for name in owner.learned]
         distinct = [*owners, *(value for value in values if isinstance(value, np.ndarray))]
         counted = set(map(id, distinct))

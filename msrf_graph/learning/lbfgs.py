@@ -22,7 +22,7 @@ _REMEMBERED = 10  # steps
 _MANY_PARAMETERS = 100_000  # from which steps are remembered in float32, to halve the time and the memory
 _ENOUGH = 1e-4  # of the decrease that the slope promises (Armijo's rule)
 _MOST_TRIES = 30  # of ever shorter steps. The last is too short for floating point to see
-_LEAST_SHRINK = 0.1
+_LEAST_SHRINK = 0.1  # the next try is between these two shares of the last one's length
 _MOST_SHRINK = 0.5
 _CURVED = 1e-10  # the least cosine between a step and its change of slope, for the step to be remembered
 
@@ -35,7 +35,7 @@ class Point(NamedTuple):
 
 class Iterate(NamedTuple):
     point: Point
-    promise: float
+    expected_gain: float
     """What the next step would gain, if H were right. It is 0 at a minimum."""
 
 
@@ -113,7 +113,7 @@ def _line_search(
         parameters = start.parameters + length * direction
         promised = -length * float(slope @ direction)
         if kinked:
-            parameters *= parameters * orthant > 0
+            parameters *= parameters * orthant > 0  # a mask, which stops those that would change sign at 0
             promised = float(slope @ (start.parameters - parameters))
         if start.value - abs(promised) == start.value:
             return None

@@ -4,7 +4,7 @@ a Bayesian network      counting, or EM         networks
 a hidden Markov model   EM                      baum_welch
 a chain                 exact gradients         sequences
 a narrow graph          exact gradients         exact
-any other               approximate gradients   pseudo, chains
+any other               approximate gradients   pseudo, persistent
 """
 
 from collections.abc import Hashable, Iterable, Sequence
@@ -19,12 +19,12 @@ from msrf_graph.factors import CPT
 from msrf_graph.kernels.blas import one_blas_thread
 from msrf_graph.learning import exact
 from msrf_graph.learning.baum_welch import fit_hidden_markov, is_hidden_markov
-from msrf_graph.learning.chains import Learner
 from msrf_graph.learning.choices import Choices, Prior, graph_with
 from msrf_graph.learning.examples import Data, Weights, checked_weights
-from msrf_graph.learning.gradients import Likelihood, maximise
-from msrf_graph.learning.layout import Layout, NotCountable
+from msrf_graph.learning.gradients import LikelihoodFunction, maximise
+from msrf_graph.learning.layout import NetworkLayout, NotCountable
 from msrf_graph.learning.networks import fit_networks
+from msrf_graph.learning.persistent import Learner
 from msrf_graph.learning.problem import Problem
 from msrf_graph.learning.pseudo import PseudoLikelihood
 from msrf_graph.learning.sequences import SequenceLikelihood
@@ -37,9 +37,11 @@ from msrf_graph.model.network import flaw_of, is_network
 from msrf_graph.templates.binding import Bound
 from msrf_graph.templates.chain import Chain, chain_of, sequences_of
 from msrf_graph.templates.examples import Example, Examples, listed, naming
-from msrf_graph.templates.template import Template, template_of
+from msrf_graph.templates.template import Template, is_open, template_of
 
-_PATIENCE = 10  # times the usual work of an exact gradient, before settling for pseudo-likelihood
+# Pseudo-likelihood is biased on real data, so exact gradients may take this many times their usual work
+# before it is preferred to them.
+_ALLOWANCE_BEFORE_PSEUDO = 10
 
 
 class Request(NamedTuple):
@@ -52,7 +54,18 @@ class Request(NamedTuple):
     watch: Watch
 
 
-def fit_graphs(model: Any, examples: Any, costs: Sequence[ByNode] | None, request: Request) -> Fitted:
+def fit_model(model: Any, examples: Any, features: Any, lengths: Any, costs: Any, request: Request) -> Fitted:
+    """The model is an ordinary graph, a template, or a list of either with one for each example."""
+    is_list = isinstance(model, list | tuple)
+    first = model[0] if is_list and model else model
+    if features is None and lengths is None and not is_open(first):
+        return _fit_graphs(model, examples, costs, request)
+    if is_list and lengths is None:
+        return _fit_templates(model, examples, features, costs, request)
+    return _fit_template(Examples(template_of(model), features, examples, costs, lengths), request)
+
+
+def _fit_graphs(model: Any, examples: Any, costs: Sequence[ByNode] | None, request: Request) -> Fitted:
     """For a list of models, the `graphs` are one an example."""
     data = Data(model, examples, request.weights)
     choices = Choices([group.graph for group in data.groups], request.fixed, request.prior)
@@ -63,18 +76,18 @@ def fit_graphs(model: Any, examples: Any, costs: Sequence[ByNode] | None, reques
     return fitted if isinstance(model, nx.Graph) else fitted._replace(graphs=data.one_for_each(fitted.graphs))
 
 
-def fit_template(examples: Examples, request: Request) -> Fitted:
+def _fit_template(examples: Examples, request: Request) -> Fitted:
     if not len(examples):
         raise ModelError("there are no examples")
     template = examples.template
     chain = chain_of(template)
-    is_own_method = request.settings.method in ("auto", "exact")
-    if chain is not None and (is_hidden_markov(chain) or (is_own_method and template.slots)):
+    may_be_exact = request.settings.method in ("auto", "exact")
+    if chain is not None and (is_hidden_markov(chain) or (may_be_exact and template.slots)):
         return _with_templates([template], _fit_chain(chain, examples, request))
     return _with_templates([template], _fit_bound([(template, example) for example in examples], request))
 
 
-def fit_templates(
+def _fit_templates(
     graphs: Sequence[Any], examples: Any, features: Any, costs: Any, request: Request
 ) -> Fitted:
     """A model for each example, as when each picture has its own graph of regions."""
@@ -87,13 +100,13 @@ def fit_templates(
 
 
 def _with_templates(templates: Sequence[Template], fitted: Fitted) -> Fitted:
-    """The `graphs` become those that were declared. A network's roots have learned their own costs."""
-    graphs = {template: graph_with(template.graph, fitted.made) for template in set(templates)}
-    if fitted.method in ("counting", "em"):
-        for template, own in zip(templates, fitted.graphs):
+    """Put what was learned on the examples' graphs into copies of the templates that the user declared."""
+    graphs = {template: graph_with(template.graph, fitted.replacements) for template in set(templates)}
+    if fitted.is_counted:  # then the roots have learned their own costs too
+        for template, bound in zip(templates, fitted.graphs):
             for name, cost in template.graph.nodes(data="cost"):
-                if cost is not None and np.shape(cost) == np.shape(own.nodes[name]["cost"]):
-                    graphs[template].nodes[name]["cost"] = own.nodes[name]["cost"]
+                if cost is not None and np.shape(cost) == np.shape(bound.nodes[name]["cost"]):
+                    graphs[template].nodes[name]["cost"] = bound.nodes[name]["cost"]
     return fitted._replace(graphs=[graphs[template] for template in templates])
 
 
@@ -136,51 +149,67 @@ def _fit_bound(examples: Sequence[tuple[Template, Example]], request: Request) -
 
 
 def _counted(data: Data, choices: Choices, request: Request) -> Fitted | None:
+    """The fit by counting or by EM. None unless the models are Bayesian networks that can be fitted so."""
     try:
-        layout = Layout(data.groups, choices)
+        layout = NetworkLayout(data.groups, choices)
     except NotCountable:
         return None
     return fit_networks(data, layout, choices, request.settings, request.watch)
 
 
 def _by_gradients(problem: Problem, request: Request, has_features: bool) -> Fitted:
+    """By exact gradients, by pseudo-likelihood or by sampling: the first that is asked for and applies."""
     settings = request.settings
     is_auto = settings.method == "auto"
     passed_over = (Unsupported,) if is_auto else ()  # a method that was asked for by name must raise
     prefers_pseudo = has_features or settings.l1 > 0
-    if settings.method == "exact" or (
-        is_auto and exact.affordable(problem, _PATIENCE if prefers_pseudo else 1)
-    ):
+    allowance = _ALLOWANCE_BEFORE_PSEUDO if prefers_pseudo else 1
+    if settings.method == "exact" or (is_auto and exact.affordable(problem, allowance)):
         with suppress(*passed_over):
             fitted = _maximised(exact.ExactLikelihood(problem), problem.tying, request)
             return _with_graphs(problem, fitted)
     if settings.method == "pseudo-likelihood" or (is_auto and prefers_pseudo):
         with suppress(*passed_over):
             fitted = _maximised(PseudoLikelihood(problem), problem.tying, request)
-            return _with_graphs(
-                problem, fitted._replace(method="pseudo-likelihood", exact=False, log_likelihood=None)
-            )
+            fitted = fitted._replace(method="pseudo-likelihood", exact=False, log_likelihood=None)
+            return _with_graphs(problem, fitted)
     if settings.l1:
         raise Unsupported("chains cannot learn with an L1 penalty; use l2, or another method")
-    learner = Learner.on(problem, settings.rng)
+    return _with_graphs(problem, _by_sampling(problem, request))
+
+
+def _by_sampling(problem: Problem, request: Request) -> Fitted:
+    learner = Learner.on(problem, request.settings.rng)
     while not learner.done:
         learner.step()
         request.watch(learner.taken / problem.steps, "chains")
-    made = problem.tying.all_rebuilt(learner.parameters)
-    return _with_graphs(problem, Fitted([], "chains", False, learner.converged, learner.taken, None, made))
+    return Fitted(
+        method="chains",
+        exact=False,
+        converged=learner.converged,
+        iterations=learner.taken,
+        log_likelihood=None,
+        replacements=problem.tying.all_rebuilt(learner.parameters),
+    )
 
 
-def _maximised(likelihood: Likelihood, tying: Tying, request: Request) -> Fitted:
-    if not likelihood.shown:
+def _maximised(likelihood: LikelihoodFunction, tying: Tying, request: Request) -> Fitted:
+    if not likelihood.values_seen:
         raise ModelError("the examples show no state of any node")
     with one_blas_thread():
         found = maximise(likelihood, tying, request.settings, request.watch)
-    made = tying.all_rebuilt(found.parameters)
-    return Fitted([], "l-bfgs", True, found.converged, found.iterations, found.log_likelihood, made)
+    return Fitted(
+        method="l-bfgs",
+        exact=True,
+        converged=found.converged,
+        iterations=found.iterations,
+        log_likelihood=found.log_likelihood,
+        replacements=tying.all_rebuilt(found.parameters),
+    )
 
 
 def _with_graphs(problem: Problem, fitted: Fitted) -> Fitted:
-    return fitted._replace(graphs=[graph_with(model.graph, fitted.made) for model in problem.models])
+    return fitted._replace(graphs=[graph_with(model.graph, fitted.replacements) for model in problem.models])
 
 
 def _warn_of_lost_networks(data: Data, fitted: Fitted) -> None:

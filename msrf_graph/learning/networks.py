@@ -5,7 +5,7 @@ from msrf_graph.learning.choices import Choices, graph_with
 from msrf_graph.learning.em import Ascent, best_of
 from msrf_graph.learning.examples import Data
 from msrf_graph.learning.expectation import Expectation
-from msrf_graph.learning.layout import Layout
+from msrf_graph.learning.layout import NetworkLayout
 from msrf_graph.learning.pieces import ImpossibleExample
 from msrf_graph.learning.settings import Fitted, Settings, Watch, share_done
 from msrf_graph.learning.starts import starts_for
@@ -13,19 +13,20 @@ from msrf_graph.learning.tables import Tables
 from msrf_graph.model.factor import Factor
 
 
-def fit_networks(data: Data, layout: Layout, choices: Choices, settings: Settings, watch: Watch) -> Fitted:
-    if not any(block.learned for block in layout.blocks):
+def fit_networks(
+    data: Data, layout: NetworkLayout, choices: Choices, settings: Settings, watch: Watch
+) -> Fitted:
+    if not any(table.learned for table in layout.tied):
         raise ModelError("the model has nothing to learn: every table of the network is fixed")
-    tables = Tables(layout.blocks, choices)
+    tables = Tables(layout.tied, choices)
     try:
-        must_be_exact = settings.method == "exact"
         expect = Expectation(
             data.groups,
             layout.uses,
             data.weights,
             tables,
-            must_be_exact,
-            lambda share: watch(share, "counting"),
+            must_be_exact=settings.method == "exact",
+            watch=lambda share: watch(share, "counting"),
         )
         _, counts = expect(tables.given)
     except ImpossibleExample as error:
@@ -36,23 +37,35 @@ def fit_networks(data: Data, layout: Layout, choices: Choices, settings: Setting
     parameters = tables.maximised(counts, tables.given)
 
     if expect.is_complete:
-        report = Fitted([], "counting", True, True, 1, expect(parameters)[0], {})
+        log_likelihood, _ = expect(parameters)
+        converged = True
+        iterations = 1
     else:
-        tolerance = settings.tolerance * expect.shown
+        tolerance = settings.tolerance * expect.values_seen
         starts = starts_for(data.groups, layout, tables, parameters, settings)
         ascents = [Ascent(expect, tables, start, settings.steps, tolerance) for start in starts]
         best = best_of(
-            ascents, lambda own: watch(share_done(own.steps, own.gain, expect.shown, settings), "EM")
+            ascents, lambda run: watch(share_done(run.steps, run.gain, expect.values_seen, settings), "EM")
         )
         parameters = best.point.parameters
         counts = best.source.counts
-        report = Fitted([], "em", expect.exact, best.converged, best.steps, best.point.log_likelihood, {})
+        log_likelihood = best.point.log_likelihood
+        converged = best.converged
+        iterations = best.steps
 
-    made = {
-        id(block.owner): tables.factor(number, parameters, counts)
-        for number, block in enumerate(layout.blocks)
-        if block.learned and isinstance(block.owner, Factor)
+    replacements = {
+        id(table.owner): tables.factor(number, parameters, counts)
+        for number, table in enumerate(layout.tied)
+        if table.learned and isinstance(table.owner, Factor)
     }
-    graphs = [graph_with(group.graph, made) for group in data.groups]
-    layout.write_root_costs(graphs, [tables.own(number, parameters) for number in range(len(layout.blocks))])
-    return report._replace(graphs=graphs, made=made)
+    graphs = [graph_with(group.graph, replacements) for group in data.groups]
+    layout.write_root_costs(graphs, [tables.view(number, parameters) for number in range(len(layout.tied))])
+    return Fitted(
+        method="counting" if expect.is_complete else "em",
+        exact=expect.exact,
+        converged=converged,
+        iterations=iterations,
+        log_likelihood=log_likelihood,
+        replacements=replacements,
+        graphs=graphs,
+    )

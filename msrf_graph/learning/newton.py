@@ -11,6 +11,8 @@ _RATE = 0.1  # the share of Newton's step that is taken
 _LAST_RATE = 0.2  # of that, at the end. It starts to fall when _STEADY of the steps are taken
 _STEADY = 0.6
 _LONGEST_STEP = 0.2  # nats, so that the chains keep up with the model
+
+# The share of a running average that each step keeps.
 _CURVATURE_MEMORY = 0.98
 _SIZE_MEMORY = 0.9
 
@@ -42,6 +44,7 @@ class Newton:
 
     @property
     def averaged(self) -> int:
+        """The number of steps so far that count towards the answer."""
         return max(self.taken - self.steps // 2, 0)
 
     @property
@@ -50,6 +53,7 @@ class Newton:
 
     @property
     def agrees(self) -> bool:
+        """Whether the model's counts have matched the data's, over the averaged steps."""
         mean, square = self.drift / max(self.averaged, 1)
         return bool((mean**2 <= _AGREEMENT * square + _NEGLIGIBLE).all())
 
@@ -74,7 +78,8 @@ class Newton:
         self.size = size + (1 - _SIZE_MEMORY) * (np.abs(gradient) - size)
         if self.averaged:
             self.total += self.current
-            self.drift += gradient, gradient**2 + centred.var(axis=0)
+            self.drift[0] += gradient
+            self.drift[1] += gradient**2 + centred.var(axis=0)
 
     def _rate(self) -> float:
         late = max(self.taken / self.steps - _STEADY, 0) / (1 - _STEADY)

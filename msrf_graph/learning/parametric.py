@@ -36,7 +36,7 @@ class Use(NamedTuple):
 
     factor: Factor
     variables: np.ndarray  # (n, *scope's shape)
-    slots: np.ndarray  # its parameters' places in the vector, or -1
+    indices: np.ndarray  # its parameters' places in the vector, or -1
     either_way: bool  # it is on an undirected edge, and so must stay symmetric
 
     def add_counts(self, states: np.ndarray, weights: np.ndarray, counts: np.ndarray) -> None:
@@ -44,8 +44,8 @@ class Use(NamedTuple):
         found = self.factor.counts(states, weights)
         if self.either_way:
             found = (found + self.factor.counts(states[:, ::-1], weights)) / 2
-        learned = self.slots >= 0
-        np.add.at(counts, self.slots[learned], found[learned])
+        learned = self.indices >= 0
+        np.add.at(counts, self.indices[learned], found[learned])
 
 
 def counts_of(uses: Sequence[Use], states: np.ndarray, weights: np.ndarray, size: int) -> np.ndarray:
@@ -58,7 +58,10 @@ def counts_of(uses: Sequence[Use], states: np.ndarray, weights: np.ndarray, size
 
 
 class Parametric:
-    """`undirected` holds the ids of the factors that must stay symmetric."""
+    """One graph, as a function `at` from parameters to fields.
+
+    `undirected` holds the ids of the factors that must stay symmetric.
+    """
 
     def __init__(self, graph: nx.Graph, tying: Tying, undirected: set[int]) -> None:
         self.graph = graph
@@ -113,24 +116,26 @@ class Parametric:
         return [(self.tying.rebuilt(factor, parameters, made), scope) for factor, scope in self.opaque]
 
     def use_of(self, factor: Factor, variables: np.ndarray) -> Use:
-        return Use(factor, variables, self.tying.slots(factor), id(factor) in self.undirected)
+        return Use(factor, variables, self.tying.indices(factor), id(factor) in self.undirected)
 
     def _is_tables(self, factor: Factor, nodes: list[Node]) -> bool:
         """Whether its parameters enter only through the tables of itself, or of the factors that it holds."""
         plain = is_one_clique(factor) and not factor.has_family() and not any(node.shape for node in nodes)
         if plain and table_size(tuple(node.states for node in nodes)) <= _PLAIN_TABLE:
             return True
+        # Otherwise find out: compile it with other parameters too, and see what has changed.
         scope = tuple(node.name for node in nodes)
         made: dict[int, Factor] = {}
         start = self.tying.start
-        moved = self.tying.rebuilt(factor, start + np.random.default_rng(0).uniform(0.5, 1, len(start)), made)
+        step = np.random.default_rng(0).uniform(0.5, 1, len(start))  # any that moves every parameter
+        moved = self.tying.rebuilt(factor, start + step, made)
         before = extended(self.bare, [(factor, scope)])
         after = extended(self.bare, [(moved, scope)])
         if before.structured or len(before.kinds) != len(after.kinds):
             return False
-        if not np.array_equal(before.unary, after.unary) or not np.array_equal(
-            before.cliques.weights, after.cliques.weights
-        ):
+        if not np.array_equal(before.unary, after.unary):
+            return False
+        if not np.array_equal(before.cliques.weights, after.cliques.weights):
             return False
         return all(
             made.get(id(old.factor)) is new.factor or np.array_equal(old.tabulate(), new.tabulate())

@@ -1,4 +1,4 @@
-"""Many parts side by side as one field, a *piece*, on which the junction tree finds the expected counts.
+"""Many components side by side as one field, a *piece*, on which the junction tree finds the expected counts.
 
 Its variables are the hidden cells. Slices that are the same entries of one table share a table, and those on
 one cell are unary costs. All is planned once, and a step of EM only gathers new costs.
@@ -14,14 +14,16 @@ from msrf_graph.backends.junction_tree.messages import Messages
 from msrf_graph.errors import ImpossibleEvidence
 from msrf_graph.kernels import loop
 from msrf_graph.learning.beliefs import Beliefs
+from msrf_graph.learning.components import Components
 from msrf_graph.learning.cutting import Slices
-from msrf_graph.learning.parts import Parts
 from msrf_graph.model.assembly import starts_of
 from msrf_graph.model.cliques import Cliques
 from msrf_graph.model.field import Field
 
 
 class ImpossibleExample(ImpossibleEvidence):
+    """It carries the example's number up to where the example's name is known."""
+
     def __init__(self, number: int) -> None:
         super().__init__()
         self.number = number
@@ -40,17 +42,20 @@ class Piece:
     places: np.ndarray
     """Where the entries of its tables are among the parameters."""
 
-    def __init__(self, parts: Parts) -> None:
-        slices = parts.slices
+    def __init__(self, components: Components) -> None:
+        slices = components.slices
         firsts = starts_of(slices.arities)[:-1]
-        part_of = np.arange(len(parts.lengths)).repeat(parts.lengths).repeat(slices.arities)  # for each axis
+        component_of = (
+            np.arange(len(components.lengths)).repeat(components.lengths).repeat(slices.arities)
+        )  # for each axis
+        # `a << 32 | b` packs a pair into one integer, for `unique`. Each (component, cell) is a variable.
         _, axis_of, variables = np.unique(
-            part_of << 32 | slices.cells, return_index=True, return_inverse=True
+            component_of << 32 | slices.cells, return_index=True, return_inverse=True
         )
         cardinalities = slices.sizes[axis_of]
         offsets = starts_of(cardinalities)
-        self._weights = parts.weights[part_of[axis_of]]  # these two for each variable
-        self._examples = parts.examples[part_of[axis_of]]
+        self._weights = components.weights[component_of[axis_of]]  # these two for each variable
+        self._examples = components.examples[component_of[axis_of]]
 
         # Each stride is more than the sum of the smaller ones, so their sum tells which axes are hidden.
         patterns = slices.entries.astype(np.int64) << 32 | np.add.reduceat(slices.strides, firsts)
@@ -90,7 +95,7 @@ class Piece:
         self._method = Beliefs(self._field.cliques, self._weights)
 
     def expect(self, parameters: np.ndarray) -> tuple[float, np.ndarray]:
-        """The parts' ln Z, and the expected counts of the entries at `places`, summed with their weights."""
+        """ln Z and the expected counts of the entries at `places`, as weighted sums over the components."""
         costs = parameters[self.places]
         unary = np.zeros(len(self._field.unary))
         _add_runs(costs, self._in_tables, unary, self._in_unary, self._states)
@@ -109,8 +114,9 @@ class Piece:
         pair = field.cliques.costs[steps.table].reshape(1, states, states).mT
         firsts = steps.starts[:-1]
         weights = self._weights[firsts]
+        unary = field.unary.reshape(-1, states)
         found = chains.smoothed(
-            chains.Chains(field.unary.reshape(-1, states).copy(), pair.copy(), steps.starts), True, weights
+            chains.Chains(unary.copy(), pair.copy(), steps.starts), pairs=True, weights=weights
         )
         if found.log_z.min() == -np.inf:
             raise ImpossibleExample(int(self._examples[firsts[found.log_z.argmin()]]))
@@ -121,14 +127,16 @@ class Piece:
     def _by_junction_tree(self, field: Field, schedule: Schedule) -> tuple[float, np.ndarray, np.ndarray]:
         tree = schedule.tree
         messages = Messages(field, schedule, minimise=False, entries=True)
-        floors = messages.state.floors  # those of a part's buckets add up to its -ln Z
+        floors = messages.state.floors  # those of a component's buckets add up to its -ln Z
         try:
             collect(messages)
         except ImpossibleEvidence:
             raise ImpossibleExample(int(self._examples[tree.variables[floors.argmax()]])) from None
         weights = self._weights[tree.variables]
         roots = np.flatnonzero(np.diff(tree.starts) == 0)
-        messages.state.messages[tree.messages[roots]] += np.log(weights[roots])  # it scales all of the part
+        messages.state.messages[tree.messages[roots]] += np.log(
+            weights[roots]
+        )  # it scales all of the component
         return -float(weights @ floors), distribute(messages), messages.state.entries[: len(self.places)]
 
 

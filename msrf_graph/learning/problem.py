@@ -1,4 +1,4 @@
-"""What both ways of following the gradient start from: the models with their parameters, and the examples."""
+"""What every gradient method starts from: the models with their parameters, and the examples."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -23,6 +23,7 @@ from msrf_graph.model.network import is_network, sums_to_one
 from msrf_graph.templates.binding import NodeFeatures
 
 _SCOPES_CHECKED = 64  # of each factor, for linearity
+_ROUNDING = 1e-6  # by which a linear factor's change of cost may differ from what its counts predict
 
 
 class Example(NamedTuple):
@@ -32,7 +33,7 @@ class Example(NamedTuple):
     states: np.ndarray | None  # of the nodes' variables; None if it hides some
     weight: float
     number: int  # its place among those that were given
-    shown: int  # the number of variables of which it says something
+    values_seen: int  # the number of variables of which it says something
     features: Sequence[NodeFeatures]
 
 
@@ -75,15 +76,7 @@ class Problem:
         whole = {example.model: example.states for example in self.examples if example.states is not None}
         for index, own in enumerate(self.models):
             _check_linear(own.uses, whole.get(index, np.zeros(len(own.bare.cardinalities), int)))
-        for factor in choices.factors.values():
-            is_counted = isinstance(factor, NoisyOr) or (has_own_step(factor) and not factor.learned)
-            if is_counted and not choices.is_fixed(factor):
-                warn(
-                    f"a {type(factor).__name__} is learned only in a Bayesian network, with no `costs`, and "
-                    "stays as it is here; list it in `fixed` to say so",
-                    UserWarning,
-                )
-                break
+        _warn_of_unlearned(choices)
 
     def examples_by_model(self) -> list[list[Example]]:
         examples: list[list[Example]] = [[] for _ in self.models]
@@ -97,13 +90,30 @@ class Problem:
         return [graph_with(model.graph, made) for model in self.models]
 
 
+def forbidden(example: str) -> ImpossibleEvidence:
+    """The error for the example with this name."""
+    return ImpossibleEvidence(f"{example} is one that the model forbids")
+
+
 @contextmanager
-def naming(example: str) -> Iterator[None]:
-    """Says which example is impossible."""
+def naming_if_forbidden(example: str) -> Iterator[None]:
     try:
         yield
     except ImpossibleEvidence:
-        raise ImpossibleEvidence(f"{example} is one that the model forbids") from None
+        raise forbidden(example) from None
+
+
+def _warn_of_unlearned(choices: Choices) -> None:
+    """Some factors are learned only by EM, and gradients leave them as they are."""
+    for factor in choices.factors.values():
+        needs_em = isinstance(factor, NoisyOr) or (has_own_step(factor) and not factor.learned)
+        if needs_em and not choices.is_fixed(factor):
+            warn(
+                f"a {type(factor).__name__} is learned only in a Bayesian network, with no `costs`, and "
+                "stays as it is here; list it in `fixed` to say so",
+                UserWarning,
+            )
+            return
 
 
 def _conditional_tables(data: Data, choices: Choices, undirected: set[int]) -> list[Table]:
@@ -131,16 +141,22 @@ def _examples(
         weights[rows] = totals
     for row, states in zip(rows.tolist(), group.states(rows)):
         number = int(group.numbers[row])
-        shown = int(np.count_nonzero(states >= 0)) + sum(
-            group.field.nodes[name].size for name in group.soft.get(row, ())
+        soft = group.soft.get(row, {})
+        example = Example(
+            model=index,
+            evidence={},
+            costs=None if costs is None else costs[number],
+            states=None,
+            weight=weights[row],
+            number=number,
+            values_seen=int(np.count_nonzero(states >= 0))
+            + sum(group.field.nodes[name].size for name in soft),
+            features=() if features is None else features[number],
         )
-        own_costs = None if costs is None else costs[number]
-        own_features = () if features is None else features[number]
-        example = Example(index, {}, own_costs, None, weights[row], number, shown, own_features)
         if states.min(initial=0) >= 0:
             yield example._replace(states=compact(states, group.field.cardinalities))
         else:
-            yield example._replace(evidence={**_evidence(group, states), **group.soft.get(row, {})})
+            yield example._replace(evidence={**_evidence(group, states), **soft})
 
 
 def _evidence(group: Group, states: np.ndarray) -> ByNode:
@@ -160,12 +176,13 @@ def compact(states: np.ndarray, cardinalities: np.ndarray) -> np.ndarray:
 def _check_linear(uses: Sequence[Use], states: np.ndarray) -> None:
     """Raise unless each factor's cost changes with its parameters as its counts say, at these states."""
     rng = np.random.default_rng(0)
-    for factor, variables, slots, _ in uses:
+    for factor, variables, indices, _ in uses:
         rows = states[variables[:_SCOPES_CHECKED]].astype(np.int64)
-        step = np.where(slots >= 0, rng.uniform(0.2, 0.7, len(slots)), 0)
+        step = np.where(indices >= 0, rng.uniform(0.2, 0.7, len(indices)), 0)  # any uneven one will do
         before = np.sum(factor.with_parameters(factor.parameters()).cost(rows))
         if before == np.inf:
             continue
         change = np.sum(factor.with_parameters(factor.parameters() + step).cost(rows)) - before
-        if not np.isclose(change, factor.counts(rows, np.ones(len(rows))) @ step, 1e-6, 1e-6):
+        predicted = factor.counts(rows, np.ones(len(rows))) @ step
+        if not np.isclose(change, predicted, rtol=_ROUNDING, atol=_ROUNDING):
             raise ModelError(f"{type(factor).__name__}'s cost is not linear in its learned parameters")

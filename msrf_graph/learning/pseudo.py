@@ -8,20 +8,23 @@ A variable counts if it and all its neighbours are observed.
 
 import numpy as np
 
-from msrf_graph.errors import ImpossibleEvidence, Unsupported
+from msrf_graph.errors import Unsupported
 from msrf_graph.kernels import exp, in_parallel, inline, loop
 from msrf_graph.learning.featured import Featured
-from msrf_graph.learning.problem import Example, Problem, naming
+from msrf_graph.learning.problem import Example, Problem, forbidden
 from msrf_graph.learning.tabulated import Tabulated
 from msrf_graph.model.cliques import Cliques, entry_of
 from msrf_graph.model.evidence import Likelihood, observe
 from msrf_graph.model.field import Field
+from msrf_graph.model.nodes import UNOBSERVED
 
 _CLIQUES_A_PART = 1 << 15  # summed over its examples
 
 
 class PseudoLikelihood:
-    symmetric = np.zeros(0, int)  # nothing hidden takes part
+    """A `LikelihoodFunction`."""
+
+    to_nudge = np.zeros(0, int)  # nothing hidden takes part
 
     def __init__(self, problem: Problem) -> None:
         self._problem = problem
@@ -30,13 +33,14 @@ class PseudoLikelihood:
         self._cases = [_Cases(model.field, own) for model, own in zip(self._models, self._examples)]
         self._featured = Featured(problem, self._examples)
         self.designs = self._featured.designs
-        self.shown = float(sum(cases.weights.sum() for cases in self._cases))
-        if not self.shown:
+        self.values_seen = float(sum(cases.weights.sum() for cases in self._cases))
+        if not self.values_seen:
             raise Unsupported("pseudo-likelihood needs variables that are observed with all their neighbours")
 
-    def surprise(self, parameters: np.ndarray) -> tuple[float, np.ndarray]:
+    def negative_log(self, parameters: np.ndarray) -> tuple[float, np.ndarray]:
         fields = [model.at(parameters) for model in self._models]
         from_features = self._featured.costs(parameters)
+        # The kernel is given each example's unary costs, and overwrites them with its gradient in them.
         slopes = list(map(_Cases.unaries, self._cases, fields, from_features))
         parts = [(number, rows) for number, cases in enumerate(self._cases) for rows in cases.parts]
 
@@ -55,10 +59,8 @@ class PseudoLikelihood:
         entries = [np.zeros(len(field.cliques.costs)) for field in fields]
         for (number, rows), (values, own) in zip(parts, in_parallel(solve, parts)):
             if not np.isfinite(values).all():
-                with naming(
-                    self._problem.name(self._examples[number][rows][np.isfinite(values).argmin()].number)
-                ):
-                    raise ImpossibleEvidence
+                example = self._examples[number][rows][np.isfinite(values).argmin()]
+                raise forbidden(self._problem.name(example.number))
             value += values.sum()
             entries[number] += own
         gradient = np.zeros(len(parameters))
@@ -74,9 +76,8 @@ class _Cases:
     def __init__(self, field: Field, examples: list[Example]) -> None:
         if len(field.cardinalities) > field.shown:
             raise Unsupported("pseudo-likelihood needs factors that are tables; use method='chains'")
-        self.states = np.array([_states(field, example) for example in examples], np.int32).reshape(
-            -1, field.shown
-        )
+        states = [_states(field, example) for example in examples]
+        self.states = np.array(states, np.int32).reshape(-1, field.shown)
         """(R, V), with 0 for a hidden variable."""
         self.weights = np.array(
             [example.weight * _counted(field, own) for example, own in zip(examples, self.states)]
@@ -88,7 +89,7 @@ class _Cases:
         self.parts = [slice(first, first + size) for first in range(0, len(examples), size)]
 
     def unaries(self, field: Field, from_features: np.ndarray | None) -> np.ndarray:
-        """(R, states)."""
+        """(R, states): each example's unary costs, with its own `costs` and those of its features."""
         unaries = np.zeros((len(self.states), len(field.unary))) if from_features is None else from_features
         unaries += field.unary
         for row, costs in self._costs.items():
@@ -99,13 +100,12 @@ class _Cases:
 def _states(field: Field, example: Example) -> np.ndarray:
     if example.states is not None:
         return example.states
-    states = np.full(field.shown, -1)
+    states = np.full(field.shown, UNOBSERVED)
     for name, value in example.evidence.items():
         node = field.nodes[name]
         if not isinstance(value, Likelihood):
-            node.per_variable(states)[...] = (
-                node.observed_array(value) if node.shape else node.observed(value)
-            )
+            observed = node.observed_array(value) if node.shape else node.observed(value)
+            node.per_variable(states)[...] = observed
     return states
 
 

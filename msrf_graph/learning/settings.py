@@ -2,7 +2,7 @@
 
 import math
 import numbers
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import attrs
@@ -13,7 +13,10 @@ from msrf_graph.errors import ModelError
 from msrf_graph.queries.signatures import Rng
 
 L2 = 0.01
+"""It keeps a parameter finite where the likelihood has no maximum, and hardly matters elsewhere."""
+
 TOLERANCE = 1e-8
+"""Nats for each observed value."""
 
 Watch = Callable[[float, str], None]
 """Is told the share of the work that is done, and the method's name."""
@@ -48,18 +51,25 @@ class Settings:
 
 
 class Fitted(NamedTuple):
-    graphs: list[nx.Graph]  # one for each distinct model
+    """What a method has found."""
+
     method: str
     exact: bool
     converged: bool
     iterations: int
     log_likelihood: float | None  # None if it is not known
-    made: dict[int, Any]  # each new factor, by the id of the old one
+    replacements: dict[int, Any]  # each new factor, by the id of the old one
+    graphs: Sequence[nx.Graph] = ()  # copies of the models with those factors, once they have been made
+
+    @property
+    def is_counted(self) -> bool:
+        """Whether the model was fitted as a Bayesian network, and not by gradients."""
+        return self.method in ("counting", "em")
 
 
-def share_done(iterations: int, gain: float, shown: float, settings: Settings) -> float:
+def share_done(iterations: int, gain: float, values_seen: float, settings: Settings) -> float:
     """For a progress bar. Gains fall about geometrically, from a nat an observed value to the tolerance."""
     share = iterations / settings.steps
-    if 0 < settings.tolerance < 1 and 0 < gain < shown:
-        share = max(share, math.log(gain / shown) / math.log(settings.tolerance))
+    if 0 < settings.tolerance < 1 and 0 < gain < values_seen:
+        share = max(share, math.log(gain / values_seen) / math.log(settings.tolerance))
     return min(share, 1.0)

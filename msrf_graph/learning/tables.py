@@ -19,7 +19,7 @@ from msrf_graph.model.family import overrides
 from msrf_graph.model.network import sums_to_one
 
 
-class Block(NamedTuple):
+class TiedTable(NamedTuple):
     """One table, however often it is used."""
 
     owner: Factor | Hashable  # a factor, or the name of the root whose own costs these are
@@ -28,40 +28,43 @@ class Block(NamedTuple):
 
 
 def has_own_step(owner: Any) -> bool:
+    """Whether it is a factor that brings its own M-step, `refitted`."""
     return isinstance(owner, Factor) and overrides(type(owner), Factor, "refitted")
 
 
 class Tables:
-    def __init__(self, blocks: Sequence[Block], choices: Choices) -> None:
-        self.blocks = blocks
-        self.starts = starts_of(np.array([block.costs.size for block in blocks], int))
-        self.given = np.concatenate([block.costs.ravel() for block in blocks])
+    """Where each table lies in the vector, and the M-step. It is the `Parameters` that `em` works with."""
+
+    def __init__(self, tied: Sequence[TiedTable], choices: Choices) -> None:
+        self.tied = tied
+        self.starts = starts_of(np.array([table.costs.size for table in tied], int))
+        self.given = np.concatenate([table.costs.ravel() for table in tied])
         self._widths = np.concatenate(
-            [np.full(own.size // own.shape[-1], own.shape[-1]) for _, own, _ in blocks]
+            [np.full(own.size // own.shape[-1], own.shape[-1]) for _, own, _ in tied]
         )
         self._rows = starts_of(self._widths)[:-1]
-        self._learned = np.repeat([block.learned for block in blocks], np.diff(self.starts))
+        self._learned = np.repeat([table.learned for table in tied], np.diff(self.starts))
         self._free = self._learned & (self.given < np.inf)
         self._prior = np.zeros(len(self.given))
-        for number, (owner, costs, learned) in enumerate(blocks):
+        for number, (owner, costs, learned) in enumerate(tied):
             if learned:
                 shape = () if isinstance(owner, NoisyOr) else costs.shape
-                self.own(number, self._prior)[...] = choices.prior(owner, shape)
+                self.view(number, self._prior)[...] = choices.prior(owner, shape)
         self._prior[~self._free] = 0
         self._smoothed = np.flatnonzero(self._prior)
         self._with_own_step = [
-            n for n, block in enumerate(blocks) if block.learned and has_own_step(block.owner)
+            n for n, table in enumerate(tied) if table.learned and has_own_step(table.owner)
         ]
 
-    def own(self, number: int, vector: np.ndarray) -> np.ndarray:
-        """One block's view of a vector."""
-        return vector[self.starts[number] : self.starts[number + 1]].reshape(self.blocks[number].costs.shape)
+    def view(self, number: int, vector: np.ndarray) -> np.ndarray:
+        """One table's view of a vector."""
+        return vector[self.starts[number] : self.starts[number + 1]].reshape(self.tied[number].costs.shape)
 
     def maximised(self, counts: np.ndarray, old: np.ndarray) -> np.ndarray:
         counts = counts + self._prior
         costs = self._proportional_to(counts, old)
         for number in self._with_own_step:
-            own = self.own(number, costs)
+            own = self.view(number, costs)
             own[...] = self._refitted(number, counts).tabulate(own.shape).reshape(own.shape)
         return costs
 
@@ -76,13 +79,13 @@ class Tables:
         return self._proportional_to(coordinates**2, self.given)
 
     def factor(self, number: int, parameters: np.ndarray, counts: np.ndarray) -> Factor:
-        """The new factor of a block. `counts` are those from which the M-step made these parameters."""
-        owner: Any = self.blocks[number].owner
+        """The new factor of a table. `counts` are those from which the M-step made these parameters."""
+        owner: Any = self.tied[number].owner
         if has_own_step(owner):
             return self._refitted(number, counts + self._prior)
         if isinstance(owner, NoisyOr):
-            return links.noisy_or_with(owner, self.own(number, parameters))
-        return owner.with_parameters(self.own(number, parameters).ravel())
+            return links.noisy_or_with(owner, self.view(number, parameters))
+        return owner.with_parameters(self.view(number, parameters).ravel())
 
     def _proportional_to(self, weights: np.ndarray, old: np.ndarray) -> np.ndarray:
         """Costs whose rows sum to 1. A row that has no weight, or is not learned, keeps its `old` costs."""
@@ -92,8 +95,8 @@ class Tables:
             return np.where(totals > 0, np.log(totals) - np.log(weights), old)
 
     def _refitted(self, number: int, counts: np.ndarray) -> Factor:
-        owner: Any = self.blocks[number].owner
-        counts = self.own(number, counts)
+        owner: Any = self.tied[number].owner
+        counts = self.view(number, counts)
         factor = owner.refitted(counts.copy())
         if not (
             isinstance(factor, Factor)

@@ -6,6 +6,7 @@ import numpy as np
 
 from msrf_graph.errors import Unsupported
 from msrf_graph.learning.parametric import Parametric
+from msrf_graph.learning.tying import NOT_LEARNED
 from msrf_graph.model.compiler import extended
 from msrf_graph.model.configurations import configurations
 from msrf_graph.model.field import Field
@@ -14,13 +15,13 @@ from msrf_graph.model.field import Field
 class _Slope(NamedTuple):
     """How one parameter of an opaque factor moves the unary costs and the tables, laid end to end."""
 
-    slot: int
+    parameter: int  # its index in the vector
     places: np.ndarray
     changes: np.ndarray
 
 
 class Tabulated:
-    """Every set of parameters shares its structure, and so its plan."""
+    """The fields that `at` gives differ only in their costs, so the junction tree plans for them once."""
 
     def __init__(self, model: Parametric) -> None:
         self.model = model
@@ -29,15 +30,15 @@ class Tabulated:
             self.start = self.start + np.random.default_rng(0).random(model.tying.size)
         self.field = self._expanded(self.start)
         self.costs = _all_costs(self.field)
-        slots = {int(slot) for factor, _ in model.opaque for slot in model.tying.slots(factor)}
-        self.slopes = [self._slope(slot) for slot in sorted(slots - {-1})]
+        indices = {int(index) for factor, _ in model.opaque for index in model.tying.indices(factor)}
+        self.slopes = [self._slope(index) for index in sorted(indices - {NOT_LEARNED})]
 
     def at(self, parameters: np.ndarray) -> Field:
         field = self.field
         if self.slopes:
             costs = self.costs.copy()
-            for slot, places, changes in self.slopes:
-                costs[places] += (parameters[slot] - self.start[slot]) * changes
+            for index, places, changes in self.slopes:
+                costs[places] += (parameters[index] - self.start[index]) * changes
             unary, tables = np.split(costs, [len(field.unary)])
             field = field.with_tables(tables).with_unary(unary)
         return self.model.filled(field, parameters)
@@ -53,26 +54,25 @@ class Tabulated:
             model.use_of(kind.factor, states).add_counts(states, entries[start : start + kind.size], counts)
         if self.slopes:
             expected = np.concatenate([marginals, entries])
-            for slot, places, changes in self.slopes:
-                counts[slot] += expected[places] @ changes
+            for index, places, changes in self.slopes:
+                counts[index] += expected[places] @ changes
 
     def _expanded(self, parameters: np.ndarray) -> Field:
         return extended(self.model.base, self.model.opaque_at(parameters, {})).tabulated()
 
-    def _slope(self, slot: int) -> _Slope:
+    def _slope(self, index: int) -> _Slope:
         """Costs are linear in the parameters, so raising one by 1 shows its slope once and for all."""
         raised = self.start.copy()
-        raised[slot] += 1
+        raised[index] += 1
         field = self._expanded(raised)
         costs = _all_costs(field)
-        if costs.shape != self.costs.shape or not np.array_equal(
-            field.cliques.weights, self.field.cliques.weights
-        ):
+        same_weights = np.array_equal(field.cliques.weights, self.field.cliques.weights)
+        if costs.shape != self.costs.shape or not same_weights:
             raise Unsupported(
                 "exact gradients need parameters that change only a factor's tables; use method='chains'"
             )
         places = np.flatnonzero(costs != self.costs)
-        return _Slope(slot, places, costs[places] - self.costs[places])
+        return _Slope(index, places, costs[places] - self.costs[places])
 
 
 def _all_costs(field: Field) -> np.ndarray:

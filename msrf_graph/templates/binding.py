@@ -36,7 +36,7 @@ class NodeFeatures(NamedTuple):
 
 
 class Bound:
-    """One example of a template, checked."""
+    """A template with one example. Making it checks the example, and finds the shape of every node."""
 
     def __init__(self, template: Template, example: Example) -> None:
         check_keys(template, example.features)
@@ -56,15 +56,17 @@ class Bound:
 
     @property
     def structure(self) -> Hashable:
-        """Examples that agree in it have one `graph`."""
-        return (self.template, *map(self.shapes.get, self.template.nodes)) if self._only_unary else self
+        """A key that is equal for examples which have the same `graph`."""
+        if not self._only_unary:
+            return self
+        return (self.template, *map(self.shapes.get, self.template.nodes))
 
     def node(self, name: Hashable) -> Node:
-        """With its shape, but not yet with its place in a field."""
+        """The node with this example's shape, but not yet with its place in a field."""
         return self.template.nodes[name]._replace(shape=self.shapes[name])
 
     def graph(self) -> nx.Graph:
-        """Without the costs that the nodes' features give."""
+        """The example's ordinary graph, without the unary costs that `costs` gives."""
         graph = self.template.graph.copy()
         for name, shape in self.shapes.items():
             if shape:
@@ -94,7 +96,7 @@ class Bound:
         return field
 
     def costs(self) -> ByNode:
-        """The example's own, and those that the nodes' features give."""
+        """The example's own unary costs, plus those that its nodes' features give."""
         costs = dict(self.example.costs)
         for linear, name, rows in self.unary:
             own = times(rows, linear.weights).reshape(*self.shapes[name], -1)
@@ -105,6 +107,7 @@ class Bound:
 
     @property
     def _only_unary(self) -> bool:
+        """Whether the example brings no edges and no features of cliques, so that only its size matters."""
         return len(self.unary) == len(self.template.slots)
 
     # Shapes
@@ -153,6 +156,7 @@ class Bound:
     # Cliques
 
     def _factors(self, slot: Slot) -> Iterator[Factor]:
+        """The ordinary factors that stand for a slot on cliques, in this example."""
         factor = slot.factor
         if slot.indices_key is not None:
             factor = attrs.evolve(factor, indices=self.example.features[slot.indices_key])  # type: ignore[misc]
@@ -214,7 +218,7 @@ class Bound:
 
 
 def rows_for(slot: Slot, given: Any, dimensions: int) -> tuple[Rows, Shape | None]:
-    """`read_rows` for this slot's Linear."""
+    """The features that were given for this slot's Linear, as rows, and the shape that they tell."""
     assert slot.linear is not None
     rows, shape = read_rows(given, len(slot.linear.weights), dimensions, f"the features {slot.key!r}")
     if rows.ndim > 1 and slot.linear.forbids:
@@ -223,7 +227,7 @@ def rows_for(slot: Slot, given: Any, dimensions: int) -> tuple[Rows, Shape | Non
 
 
 def shape_shown(example: Example, name: Hashable, dimensions: int) -> Shape | None:
-    """That of an open node, if its evidence or its costs have one."""
+    """The shape of an open node, if the example's evidence or costs for it tell."""
     evidence: Any = example.evidence.get(name)
     if not isinstance(evidence, Likelihood) and np.ndim(evidence):
         return np.shape(evidence)

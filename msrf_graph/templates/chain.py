@@ -22,12 +22,12 @@ from msrf_graph.templates.template import Slot, Template
 _COSTS_A_PART = 1 << 17  # a megabyte: a part's few arrays stay in the cache, and outweigh its Python
 
 
-class Tables(NamedTuple):
-    """The chain's parameters."""
+class ChainCosts(NamedTuple):
+    """The numbers in a chain's factors, which learning changes while the rest stays."""
 
     first: np.ndarray  # (K,) the costs of the first step
     pair: np.ndarray  # (K, K)
-    weights: Sequence[np.ndarray]  # of each slot
+    weights: Sequence[np.ndarray]  # of each `Linear`
 
 
 class Chain(NamedTuple):
@@ -36,24 +36,25 @@ class Chain(NamedTuple):
     template: Template
     node: Node
     cost: np.ndarray | None  # (K,) the node's own
-    firsts: list[Factor]
-    pairs: list[Factor]
+    firsts: list[Factor]  # on the first step
+    pairs: list[Factor]  # on each two neighbours
 
     @property
     def linears(self) -> list[Linear]:
-        """Of each slot."""
+        """That of each of the template's slots, in their order."""
         return [slot.linear for slot in self.template.slots if slot.linear is not None]
 
     @property
     def has_pair_features(self) -> bool:
         return not all(slot.is_unary for slot in self.template.slots)
 
-    def tables(self) -> Tables:
-        """As declared."""
+    def tables(self) -> ChainCosts:
+        """The costs as the model declares them."""
         weights = [linear.weights for linear in self.linears]
-        return Tables(self.summed(self.firsts, 1), self.summed(self.pairs, 2), weights)
+        return ChainCosts(self.summed(self.firsts, 1), self.summed(self.pairs, 2), weights)
 
     def summed(self, factors: Sequence[Factor], arity: int) -> np.ndarray:
+        """The sum of the tables of factors on one step, (K,), or on two, (K, K)."""
         shape = (self.node.states,) * arity
         total = np.zeros(shape)
         for factor in factors:
@@ -66,6 +67,7 @@ class Chain(NamedTuple):
 
 
 def chain_of(template: Template) -> Chain | None:
+    """None unless the template is a chain and nothing more."""
     if [len(shape) for shape in template.shapes.values()] != [1]:
         return None
     (node,) = template.nodes.values()
@@ -120,13 +122,14 @@ class Sequences(NamedTuple):
             own = slice(steps[first], steps[last])
             between = slice(pairs[first], pairs[last])
             rows = [rows[own if slot.is_unary else between] for slot, rows in self._slots()]
-            arrays = [None if array is None else array[own] for array in self[-3:]]
+            by_step = self.observed, self.likelihoods, self.costs
+            arrays = [None if array is None else array[own] for array in by_step]
             return Sequences(self.chain, self.lengths[first:last], rows, *arrays)
 
         return list(map(part, [0, *cuts], [*cuts, len(self.lengths)]))
 
-    def chains(self, tables: Tables) -> Chains:
-        """Without the evidence. The sequences of no steps are left out."""
+    def chains(self, tables: ChainCosts) -> Chains:
+        """The costs of all steps and pairs, without the evidence. Empty sequences are left out."""
         starts = starts_of(self.lengths[self.lengths > 0])
         pair = tables.pair[None]
         terms = []
@@ -157,7 +160,7 @@ class Sequences(NamedTuple):
 
 
 def later_steps(starts: np.ndarray) -> np.ndarray:
-    """Those that are not the first of their chain."""
+    """The steps that are not the first of their chain."""
     return np.delete(np.arange(starts[-1]), starts[:-1])
 
 
@@ -187,6 +190,7 @@ def sequences_of(chain: Chain, examples: Examples) -> Sequences:
 def _joined(
     pieces: list[np.ndarray | None], lengths: np.ndarray, default: np.ndarray | np.int32
 ) -> np.ndarray | None:
+    """The examples' arrays end to end, with the `default` at each step of an example that has none."""
     if all(piece is None for piece in pieces):
         return None
     return np.concatenate(
@@ -198,6 +202,7 @@ def _joined(
 
 
 def _read(chain: Chain, example: Example, lengths: np.ndarray | None) -> Sequences:
+    """One sequence or, with `lengths`, several whose arrays already lie end to end."""
     template = chain.template
     name = chain.node.name
     check_keys(template, example.features)
@@ -209,10 +214,12 @@ def _read(chain: Chain, example: Example, lengths: np.ndarray | None) -> Sequenc
         lengths = np.array([_length(template, name, example, rows)])
     if template.shapes[name] != (None,) and (lengths != chain.node.size).any():
         raise ModelError(f"node {name!r} has shape {chain.node.shape}; for any length, declare shape=[None]")
-    steps = int(lengths[0] if len(lengths) == 1 else lengths.sum())
+    steps = int(lengths[0] if len(lengths) == 1 else lengths.sum())  # the first is only quicker
     for slot, own in zip(template.slots, rows):
         _check_rows(slot, own, steps if slot.is_unary else steps - int(np.count_nonzero(lengths)))
-    observed = likelihoods = costs = None
+    observed = None
+    likelihoods = None
+    costs = None
     if steps and (example.evidence or example.costs):
         node = chain.node._replace(shape=(steps,))
         evidence = example.evidence.get(name)
@@ -227,6 +234,7 @@ def _read(chain: Chain, example: Example, lengths: np.ndarray | None) -> Sequenc
 
 
 def _length(template: Template, name: Hashable, example: Example, rows: list[Rows]) -> int:
+    """The number of steps in one example, from whatever it gives."""
     for slot, own in zip(template.slots, rows):
         if slot.is_unary:
             return own.shape[0]

@@ -32,7 +32,7 @@ class Examples:
     def __init__(self, template: Template, features: Any, evidence: Any, costs: Any, lengths: Any) -> None:
         self.template = template
         self.lengths: np.ndarray | None = None
-        """If the sequences lie end to end, in `whole`."""
+        """Those of the sequences, if they were given end to end. Their arrays are then in `whole`."""
         given = [_read(features, "features"), _read(evidence, "evidence"), _read(costs, "costs")]
         self.is_list = any(isinstance(own, list) for own in given)
         """Whether the answer is a list."""
@@ -73,6 +73,7 @@ def naming(number: int) -> Iterator[None]:
 
 
 def listed(features: Any, evidence: Any, costs: Any) -> list[Example]:
+    """Each argument is a list with a mapping for each example, or one mapping that serves them all."""
     given = [_read(features, "features"), _read(evidence, "evidence"), _read(costs, "costs")]
     counts = sorted({len(own) for own in given if isinstance(own, list)})
     if len(counts) > 1:
@@ -122,6 +123,7 @@ def _read_lengths(template: Template, lengths: Any) -> np.ndarray:
 
 
 def _cut(template: Template, whole: Example, lengths: np.ndarray) -> Iterator[Example]:
+    """Sequences that lie end to end, as one example each."""
     check_keys(template, whole.features)
     if any(slot.factor is not slot.linear and not isinstance(slot.factor, Grid) for slot in template.slots):
         raise ModelError("lengths cannot tell how many cliques an Each has; give a list of examples")
@@ -136,8 +138,12 @@ def _cut(template: Template, whole: Example, lengths: np.ndarray) -> Iterator[Ex
     }
     costs = {name: _pieces(value, steps, f"costs of {name!r}") for name, value in whole.costs.items()}
     for number, length in enumerate(lengths.tolist()):
-        own = [{key: pieces[number] for key, pieces in kind.items()} for kind in (features, evidence, costs)]
-        yield Example(own[0], own[1], own[2], length)
+        yield Example(
+            features={key: pieces[number] for key, pieces in features.items()},
+            evidence={name: pieces[number] for name, pieces in evidence.items()},
+            costs={name: pieces[number] for name, pieces in costs.items()},
+            length=length,
+        )
 
 
 def _pieces(value: Any, starts: np.ndarray, what: str) -> list[Any]:

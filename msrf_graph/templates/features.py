@@ -18,8 +18,8 @@ from msrf_graph.model.configurations import Shape
 
 Rows: TypeAlias = Any  # scipy is imported only if the user has done so
 
-WIDTH = simd.BYTES // 8
-_COSTS_A_PART = 1 << 17
+WIDTH = simd.BYTES // 8  # float64 numbers in one of the processor's vectors
+_COSTS_A_PART = 1 << 17  # a megabyte, which stays in one core's cache
 
 
 def is_sparse(value: Any) -> bool:
@@ -27,23 +27,22 @@ def is_sparse(value: Any) -> bool:
 
 
 def read_rows(value: Any, width: int, dimensions: int, what: str) -> tuple[Rows, Shape | None]:
-    """`width` features at each position of an array of so many dimensions, and the shape of that array.
+    """Check the features of an array node, `width` for each variable. Returns their rows, and its shape.
 
     A sparse matrix has a row a position, and so does not tell the shape of an image.
     """
     if is_sparse(value):
         rows = _sparse_rows(value, width, what)
-        return rows, rows.shape[:1] if dimensions == 1 else None
+        shape = rows.shape[:1] if dimensions == 1 else None
+        return rows, shape
     array = _numbers(value, what)
     if array.ndim == dimensions and (array.dtype.kind in "iu" or not array.size):
         if array.size and not (array.min() >= 0 and array.max() < width):
             raise ModelError(f"{what} are categories, which must be from 0 to {width - 1}")
         return array.astype(np.intp, copy=False).ravel(), array.shape
     if array.ndim != dimensions + 1 or array.shape[-1] != width:
-        needed = ", ".join(["n"] * dimensions + [str(width)])
-        raise ModelError(
-            f"{what} have shape {array.shape}, and the weights need ({needed}{',' * (not dimensions)})"
-        )
+        needed = f"({'n, ' * dimensions}{width})" if dimensions else f"({width},)"
+        raise ModelError(f"{what} have shape {array.shape}, and the weights need {needed}")
     _check_finite(array, what)
     return array.reshape(-1, width), array.shape[:-1]
 

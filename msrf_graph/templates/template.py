@@ -24,7 +24,7 @@ class Slot(NamedTuple):
 
     @property
     def key(self) -> Hashable:
-        """Of the Linear's features."""
+        """Under which an example has the Linear's features."""
         if self.linear is not None and self.linear.name is not None:
             return self.linear.name
         return self.scope[0] if len(self.scope) == 1 else self.scope
@@ -35,6 +35,7 @@ class Slot(NamedTuple):
 
     @property
     def indices_key(self) -> str | None:
+        """Under which an example has the Each's indices, if it is to bring them."""
         if isinstance(self.factor, Each) and isinstance(self.factor.indices, str):
             return self.factor.indices
         return None
@@ -49,9 +50,9 @@ class Template:
     def __init__(self, graph: nx.Graph) -> None:
         self.graph = graph.copy()
         self.shapes: dict[Hashable, OpenShape] = {}
-        """As declared."""
+        """Each node's shape as it was declared, with None for an open side."""
         self.nodes: dict[Hashable, Node] = {}
-        """With 1 for each open side."""
+        """The nodes, with 1 in place of each open side."""
         for name, data in graph.nodes(data=True):
             if FACTOR not in data:
                 self.shapes[name] = shape_in(data)
@@ -67,8 +68,10 @@ class Template:
             else:
                 self.factors.append((factor, scope))
         self.keys = {slot.key for slot in self.slots if slot.linear is not None}
+        """What each example's `features` must hold."""
         self.keys |= {slot.indices_key for slot in self.slots} - {None}
         self.memory: dict[Hashable, Any] = {}
+        """What queries have worked out from it, and keep for the next example."""
         self._tables: dict[tuple[int, int], OneFeature] = {}
 
     def __repr__(self) -> str:
@@ -78,7 +81,7 @@ class Template:
         return Template, (self.graph,)
 
     def table_of(self, linear: Linear, feature: int) -> OneFeature:
-        """The same object for all examples, so that it is tied."""
+        """One feature's weights as a factor. It is the same object for all examples, so that it is tied."""
         return self._tables.setdefault((id(linear), feature), OneFeature(linear, feature))
 
     def _check(self, slot: Slot, on_edge: bool) -> None:
@@ -87,7 +90,7 @@ class Template:
 
     def _flaws(self, slot: Slot, on_edge: bool) -> Iterator[str]:
         nodes = [self.nodes[name] for name in slot.scope]
-        is_held = slot.factor is not slot.linear
+        is_held = slot.factor is not slot.linear  # by a Grid or an Each
         if is_held and not (len(nodes) == 1 and nodes[0].shape):
             yield "it needs one array node"
         if slot.linear is None:
@@ -107,6 +110,7 @@ class Template:
 
 
 def slot_of(factor: Factor, scope: Scope) -> Slot | None:
+    """None if the factor takes nothing from an example."""
     held = factor
     if isinstance(factor, Grid):
         held = factor.pair_factor

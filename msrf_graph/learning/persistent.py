@@ -22,7 +22,7 @@ from msrf_graph.learning.choices import PRIOR, Choices, Prior
 from msrf_graph.learning.examples import Data, Examples, Weights
 from msrf_graph.learning.newton import Newton
 from msrf_graph.learning.parametric import Use, counts_of
-from msrf_graph.learning.problem import Example, Problem, compact, naming
+from msrf_graph.learning.problem import Example, Problem, compact, naming_if_forbidden
 from msrf_graph.learning.settings import L2, Settings
 from msrf_graph.model.compiler import extended
 from msrf_graph.model.evidence import ByNode, condition
@@ -33,8 +33,12 @@ from msrf_graph.queries.signatures import Rng
 from msrf_graph.templates.features import Rows, times, transposed_times
 
 _BATCH = 16  # examples in a step
-_SWEEPS = 5
+_SWEEPS = 5  # of a chain in each step. The parameters move little, so it is never far from equilibrium
 _SAVED = "current", "total", "drift", "curvature", "size"  # of `Newton`
+
+# They keep apart the random streams that one seed gives.
+_FOR_ORDER = 0
+_FOR_CHAINS = 1
 
 
 class _Ends(NamedTuple):
@@ -65,7 +69,7 @@ class _Task(NamedTuple):
     uses: Sequence[Use]
     example: Example
     ends: _Ends | None
-    parameters: int
+    parameters: int  # their number
     sweeps: int
     seed: int
     name: str  # of the example
@@ -81,7 +85,7 @@ def _run(task: _Task) -> tuple[_Ends, np.ndarray]:
         states = gibbs.advance(given, given.completed(states), task.sweeps, rng)
         return compact(states[: field.shown], field.cardinalities[: field.shown])
 
-    with naming(task.name):
+    with naming_if_forbidden(task.name):
         if example.states is None:
             given = condition(field, example.evidence)
             start = task.ends.held if task.ends else allowed_states(given, rng.random(len(given.unary)))
@@ -91,9 +95,8 @@ def _run(task: _Task) -> tuple[_Ends, np.ndarray]:
         if not task.ends and field.energy(field.completed(held)) == np.inf:
             raise ImpossibleEvidence
     ends = _Ends(carried_on(field, task.ends.free if task.ends else held), held)
-    return ends, np.array(
-        [counts_of(task.uses, states[None], np.ones(1), task.parameters) for states in ends]
-    )
+    counts = [counts_of(task.uses, states[None], np.ones(1), task.parameters) for states in ends]
+    return ends, np.array(counts)
 
 
 class Learner:
@@ -122,6 +125,7 @@ class Learner:
 
     @classmethod
     def on(cls, problem: Problem, rng: Rng) -> Self:
+        """For `fit`, which has already checked its arguments and made the problem."""
         learner = cls.__new__(cls)
         learner._begin(problem, _SWEEPS, rng)
         return learner
@@ -184,13 +188,16 @@ class Learner:
         ]
 
     def step(self) -> None:
+        """Run the chains of a batch of examples a little further, and move the parameters by their counts."""
         chosen = self._batch()
         results = batches.together(_run, self._tasks(chosen))
         mismatches = []
         for index, (ends, (of_model, of_data)) in zip(chosen, results):
             example = self._examples[index]
             self._ends[index] = ends
-            mismatches.append(of_model - (self._pooled[example.model] if _is_plain(example) else of_data))
+            if _is_plain(example):
+                of_data = self._pooled[example.model]
+            mismatches.append(of_model - of_data)
         tying = self._problem.tying
         gradients = self._weights[chosen, None] * mismatches - tying.prior / self._problem.weight
         self._newton.step(tying.in_free_numbers(gradients, tying.normalised(self._newton.current)))
@@ -214,11 +221,11 @@ class Learner:
         """The examples of this step. Each epoch goes through them all, in an order of its own."""
         count = len(self._examples)
         epoch, batch = divmod(self.taken, math.ceil(count / _BATCH))
-        order = np.random.default_rng([self._seed, 0, epoch]).permutation(count)
+        order = np.random.default_rng([self._seed, _FOR_ORDER, epoch]).permutation(count)
         return order.take(range(batch * _BATCH, (batch + 1) * _BATCH), mode="wrap")
 
     def _tasks(self, chosen: np.ndarray) -> list[_Task]:
-        rng = np.random.default_rng([self._seed, 1, self.taken])
+        rng = np.random.default_rng([self._seed, _FOR_CHAINS, self.taken])
         parameters = self._problem.tying.normalised(self._newton.current)
         made: dict[int, Factor] = {}
         fields = {}
@@ -233,15 +240,24 @@ class Learner:
                 )
             field, opaque = fields[example.model]
             example, uses = self._with_features(example, parameters, made)
-            chains = uses, example, self._ends[index]
-            name = self._problem.name(example.number)
-            tasks.append(_Task(field, opaque, *chains, len(parameters), self._sweeps, stream(rng), name))
+            task = _Task(
+                field=field,
+                opaque=opaque,
+                uses=uses,
+                example=example,
+                ends=self._ends[index],
+                parameters=len(parameters),
+                sweeps=self._sweeps,
+                seed=stream(rng),
+                name=self._problem.name(example.number),
+            )
+            tasks.append(task)
         return tasks
 
     def _with_features(
         self, example: Example, parameters: np.ndarray, made: dict[int, Factor]
     ) -> tuple[Example, list[Use]]:
-        """The example with the costs that its features now give, and all whose counts are wanted."""
+        """The example with its features turned into costs, and the uses of factors that are to be counted."""
         model = self._problem.models[example.model]
         costs = dict(example.costs or {})
         uses = list(model.uses)
@@ -249,9 +265,8 @@ class Learner:
             node = model.bare.nodes[name]
             now: Any = model.tying.rebuilt(linear, parameters, made)
             costs[name] = times(rows, now.weights).reshape(*node.shape, -1) + costs.get(name, 0)
-            uses.append(
-                Use(_OnRows(linear, rows), node.variables.reshape(1, -1), model.tying.slots(linear), False)
-            )
+            variables = node.variables.reshape(1, -1)
+            uses.append(Use(_OnRows(linear, rows), variables, model.tying.indices(linear), either_way=False))
         return example._replace(costs=costs, features=()), uses
 
 
