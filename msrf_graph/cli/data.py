@@ -1,6 +1,5 @@
 """`msrf fit` and `msrf predict`: a model file and a CSV file of cases."""
 
-import difflib
 from collections.abc import Collection, Iterator
 from contextlib import closing
 from pathlib import Path
@@ -12,6 +11,7 @@ import typer
 
 import msrf_graph as mg
 from msrf_graph.batches import note
+from msrf_graph.cli.names import similar
 from msrf_graph.cli.solve import Output, Seed
 from msrf_graph.display.bar import Bar
 from msrf_graph.display.text import aligned
@@ -67,7 +67,9 @@ def fit(
     check_outputs([output], [model, data])
     with about(output):
         suffix_of(output)
-    left_out = [*(ignored or ()), *filter(None, [weights])]
+    left_out = list(ignored or ())
+    if weights:
+        left_out.append(weights)
     if is_arcs(model):
         graph, frame, counts = _network(model, data, hidden or [], left_out, weights, missing or ())
     elif hidden:
@@ -78,7 +80,7 @@ def fit(
             nodes = mg.compile(graph).nodes
         with reading_cases(data, set(map(str, nodes))) as cases:
             columns = cases.columns(nodes, left_out)
-            frame, counts = _whole(cases, columns, weights, missing or ())
+            frame, counts = _read_all(cases, columns, weights, missing or ())
             _observations(frame, dict(enumerate(columns.values())))  # so that an error names the file
     settings: dict[str, Any] = {} if prior is None else {"prior": prior}
     fitted = mg.fit(graph, frame, weights=counts, rng=seed, **settings)
@@ -87,9 +89,8 @@ def fit(
     accuracy = "exact" if fitted.graph["fit"]["exact"] else "approximate"
     note(f"fitted to {len(frame):,} rows by {fitted.graph['fit_method']}, {accuracy}")
     if (total := fitted.graph["log_likelihood"]) is not None:
-        print(
-            aligned([["log-likelihood", f"{total:.10g}"], ["for each row", f"{total / counts.sum():.10g}"]])
-        )
+        mean = total / counts.sum()
+        print(aligned([["log-likelihood", f"{total:.10g}"], ["for each row", f"{mean:.10g}"]]))
 
 
 def _network(
@@ -119,14 +120,14 @@ def _network(
             )
         if unused := [name for name in cases.header if name and name not in seen and name not in left_out]:
             note(f"columns that are in no arc are left out: {listed(unused)}")
-        frame, counts = _whole(cases, cases.columns(seen, left_out), weights, missing)
+        frame, counts = _read_all(cases, cases.columns(seen, left_out), weights, missing)
         states |= {name: _states_in(column) for name, column in frame.items()}
     with about(path):
         return mg.network(arcs, states=states), frame, counts
 
 
 def _states_in(column: Frame) -> list[str]:
-    """Numbers in their order, and then the other texts in theirs."""
+    """A column's states: numbers in their order, and then the other texts in theirs. Odd ones get a note."""
 
     def place(text: str) -> tuple[bool, Any]:
         value = reading(text)
@@ -146,7 +147,7 @@ def _states_in(column: Frame) -> list[str]:
     return states
 
 
-def _whole(
+def _read_all(
     cases: Cases, columns: Collection[int], weights: str | None, missing: Collection[str]
 ) -> tuple[Frame, np.ndarray]:
     """These columns of all the rows, at about a byte a cell; and each row's weight."""
@@ -157,18 +158,16 @@ def _whole(
     with closing(Bar()) as bar:
         for frame in cases.frames(columns, missing):
             parts.append(frame.take(list(columns), axis=1))
-            counts.append(
-                _weights(frame.iloc[:, cases.position(weights)], cases.separator)
-                if weights
-                else np.ones(len(frame))
-            )
+            if weights:
+                counts.append(_weights(frame.iloc[:, cases.position(weights)], cases.separator))
+            else:
+                counts.append(np.ones(len(frame)))
             bar.show(cases.share_read, "reading")
     if not parts:
         raise mg.FormatError("it has no rows below its header")
     joined = {name: pd.api.types.union_categoricals([part[name] for part in parts]) for name in parts[0]}
-    return pd.DataFrame(joined, parts[0].index.append([part.index for part in parts[1:]])), np.concatenate(
-        counts
-    )
+    lines = parts[0].index.append([part.index for part in parts[1:]])
+    return pd.DataFrame(joined, lines), np.concatenate(counts)
 
 
 def _weights(column: Frame, separator: str) -> np.ndarray:
@@ -208,7 +207,7 @@ def predict(
         field = mg.compile(graph)
     names = {str(name): name for name in field.nodes}
     if node not in names:
-        near = difflib.get_close_matches(node, list(names)[:10_000], 3, 0.5) or names
+        near = similar(node, names) or names
         raise mg.ModelError(f"the model has no node {node!r}; it has {listed(near)}")
     predictor = Predictor(field, names[node], backend, seed)
     target = predictor.node
@@ -230,7 +229,7 @@ def predict(
 
 
 def _lines(copied: Frame, probabilities: np.ndarray, labels: list[str]) -> Iterator[str]:
-    """The user's own cells, and then the answer."""
+    """The lines of the result: the user's own cells, and then the answer."""
     cells = [list(map(csv_cell, column.tolist())) for _, column in copied.items()]
     states = list(map(csv_cell, labels))
     numbers = ",%.10g" * len(labels) + ",\n"

@@ -1,12 +1,17 @@
 """What nodes and states are called on a command line, where all is text."""
 
+import difflib
 from collections import Counter
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
 from msrf_graph.model.nodes import Node
+
+SUGGESTIONS = 3
+_LEAST_LIKENESS = 0.5  # difflib's ratio. Half of the letters must agree
+_MOST_COMPARED = 10_000  # names, so that a mistake in a huge model is still reported at once
 
 
 def spelled(names: Mapping[Hashable, Any]) -> dict[Hashable, str]:
@@ -14,6 +19,11 @@ def spelled(names: Mapping[Hashable, Any]) -> dict[Hashable, str]:
     texts = {key: str(name).encode(errors="backslashreplace").decode() for key, name in names.items()}
     uses = Counter(texts.values())
     return {key: text if uses[text] == 1 else repr(key) for key, text in texts.items()}
+
+
+def similar(name: str, names: Iterable[str]) -> list[str]:
+    """The names that a mistyped one may have been meant for."""
+    return difflib.get_close_matches(name, list(names)[:_MOST_COMPARED], SUGGESTIONS, _LEAST_LIKENESS)
 
 
 def labels_of(node: Node) -> dict[Hashable, str]:

@@ -1,6 +1,5 @@
 """`msrf solve` and `msrf compare`: queries on a model file."""
 
-import difflib
 import enum
 import math
 from functools import partial
@@ -11,7 +10,7 @@ import typer
 
 import msrf_graph as mg
 from msrf_graph.batches import note, workers
-from msrf_graph.cli.names import labels_of, spelled, variables_of
+from msrf_graph.cli.names import SUGGESTIONS, labels_of, similar, spelled, variables_of
 from msrf_graph.display.text import aligned
 from msrf_graph.files import about, check_outputs, emit, read_text
 from msrf_graph.formats.evidence import parse_query
@@ -33,6 +32,7 @@ _QUERIES: dict[Task, Any] = {
 }
 # The UAI competition's names for the tasks.
 _HEADINGS = {Task.MAR: "MAR", Task.MAP: "MPE", Task.MMAP: "MMAP", Task.PR: "PR"}
+_STATES_LISTED = 20  # in a message
 
 ModelFile = Annotated[
     Path, typer.Argument(metavar="MODEL", help="A .msrf, UAI, BIF, XMLBIF or NET file, or one gzipped.")
@@ -153,17 +153,19 @@ def _asked(query: Path | None, over: list[str], names: dict[Any, str]) -> list[A
 
 
 def _by_name(names: dict[Any, str]) -> dict[str, Any]:
+    """Each node under all that it may be called: its number or key, and its name."""
     return {str(node): node for node in names} | {name: node for node, name in names.items()}
 
 
 def _called(name: str, nodes: dict[str, Any], option: str) -> Any:
     if name not in nodes:
-        near = difflib.get_close_matches(name, list(nodes)[:10_000], 3, 0.5) or list(nodes)[:3]
+        near = similar(name, nodes) or list(nodes)[:SUGGESTIONS]
         raise mg.ModelError(f"{option}: the model has no node {name!r}; it has {', '.join(near)}")
     return nodes[name]
 
 
 def _observation(text: str, field: mg.Field, names: dict[Any, str]) -> tuple[Any, Any]:
+    """The node and the label that `--observe NODE=STATE` names."""
     nodes = _by_name(names)
     sides = [(text[:at].strip(), text[at + 1 :].strip()) for at, mark in enumerate(text) if mark == "="]
     if not sides:
@@ -174,11 +176,14 @@ def _observation(text: str, field: mg.Field, names: dict[Any, str]) -> tuple[Any
         raise mg.ModelError(f"--observe {text}: {name} is an array node, whose evidence is given from Python")
     labels = {spelling: label for label, spelling in labels_of(node).items()}
     if state not in labels:
-        raise mg.ModelError(f"--observe {text}: the states of {name} are {', '.join(list(labels)[:20])}")
+        raise mg.ModelError(
+            f"--observe {text}: the states of {name} are {', '.join(list(labels)[:_STATES_LISTED])}"
+        )
     return node.name, labels[state]
 
 
 def _table(task: Task, field: mg.Field, names: dict[Any, str], answer: Any) -> str:
+    """One answer as `--table` prints it."""
     if answer.impossible:
         return "impossible evidence" + ("" if answer.exact else " (not proved)")
     if task is Task.PR:
@@ -220,6 +225,7 @@ def _result(task: Task, field: mg.Field, answers: list[Any]) -> str:
 
 
 def _line(task: Task, field: mg.Field, answer: Any) -> str:
+    """One answer in the UAI result format."""
     if task is Task.PR:
         return f"{answer / math.log(10):.12g}"
     if answer.impossible:

@@ -30,7 +30,8 @@ def from_pgmpy(model: Any) -> nx.Graph:
         raise ModelError("from_pgmpy takes only tables: TabularCPD and DiscreteFactor")
     states: dict[Hashable, list[Hashable]] = {}
     for factor in factors:
-        for name in factor.variables[: 1 if bayesian else None]:
+        declared_here = factor.variables[:1] if bayesian else factor.variables  # a CPD's child comes first
+        for name in declared_here:
             states.setdefault(name, list(factor.state_names[name]))
     graph = nx.Graph()
     for name in model.nodes():

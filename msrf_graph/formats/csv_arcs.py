@@ -37,7 +37,7 @@ def parse(text: str) -> nx.DiGraph:
     if not any(separator in line for line in lines.values()):
         separator = " "
     rows = {number: _cells(line, separator) for number, line in lines.items()}
-    for top in list(rows):
+    for top in list(rows):  # look for a header, as far down as the first arc
         if places := _header(rows[top]):
             below = {number: cells for number, cells in rows.items() if number > top}
             rows = {number: [own[at] for at in places if at < len(own)] for number, own in below.items()}
@@ -68,4 +68,7 @@ def _cells(line: str, separator: str) -> list[str]:
 def _header(cells: list[str]) -> list[int] | None:
     """The places of the parent and of the child, if this line is a header."""
     words = [cell.casefold() for cell in cells]
-    return next(([words.index(word) for word in pair] for pair in _HEADERS if set(pair) <= set(words)), None)
+    for parent, child in _HEADERS:
+        if parent in words and child in words:
+            return [words.index(parent), words.index(child)]
+    return None

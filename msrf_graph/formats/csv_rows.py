@@ -34,7 +34,7 @@ def lines_of(text: IO[str]) -> Iterator[str]:
 
 
 def cells_of(line: str, separator: str) -> list[str]:
-    """Of a line on its own, without the spaces round them and without the empty ones at its end."""
+    """The cells of one line, without the spaces round them and without the empty ones at its end."""
     try:
         cells = [
             cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True))
@@ -84,7 +84,7 @@ class Cases:
     ) -> dict[int, Item]:
         """As `match_columns`, for all the columns but the `ignored` ones."""
         for name in ignored:
-            self.position(name)
+            self.position(name)  # which raises if there is no such column
         kept = [at for at, name in enumerate(self.header) if name not in ignored]
         matched = match_columns(nodes, [self.header[at] for at in kept], unneeded)
         return {kept[at]: node for at, node in matched.items()}
@@ -111,12 +111,12 @@ class Cases:
             table = np.fromiter(numbers, np.int32, len(numbers)).reshape(-1, width)
             texts = np.fromiter(number_of, object, len(number_of))
             index = pd.Index(np.array(lines), name="line")
-            columns = {
-                at: _categories(own, texts, missing)
-                if at in categorical
-                else pd.Series(texts[own], index, object)
-                for at, own in enumerate(table.T)
-            }
+            columns = {}
+            for at, cells in enumerate(table.T):
+                if at in categorical:
+                    columns[at] = _categories(cells, texts, missing)
+                else:
+                    columns[at] = pd.Series(texts[cells], index, object)
             yield pd.DataFrame(columns, index, copy=False).set_axis(self.header, axis=1)
 
     def _rows(self) -> Iterator[tuple[int, list[str]]]:
@@ -149,7 +149,8 @@ def _find_header(top: list[str], names: Collection[str]) -> tuple[int, str]:
         separator = max(SEPARATORS, key=named.__getitem__)
         if not named[separator]:
             continue
-        # A line above that is as full is no title but a wrong header, and this one a row of numbers.
+        # A title has fewer cells than the header. If a line above has as many, that one is a header with
+        # the wrong names, and this one is a row of data in which a cell happens to read like a node.
         *above, own = [len(list(filter(None, cells_of(text, separator)))) for text in top[: at + 1]]
         if own > max(above, default=0):
             return at, separator

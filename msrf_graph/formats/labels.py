@@ -21,8 +21,13 @@ def _hashable(value: Any) -> Any:
     return tuple(map(_hashable, value)) if isinstance(value, list) else value
 
 
+def _for_json(label: Any) -> Any:
+    """A numpy scalar becomes Python's. Anything else becomes {}, which `render` then finds to be a loss."""
+    return label.item() if hasattr(label, "item") else {}
+
+
 def render(field: Field) -> str | None:
-    """None if no node has labels."""
+    """The text of the file, or None if no node has labels."""
     nodes = [node for node in field.nodes.values() if not node.shape]
     if all(node.labels in (None, tuple(range(node.states))) for node in nodes):
         return None
@@ -30,9 +35,7 @@ def render(field: Field) -> str | None:
         {"variable": node.first, "name": str(node.name), "states": node.labels or tuple(range(node.states))}
         for node in nodes
     ]
-    text = json.dumps(
-        {"version": VERSION, "variables": entries}, indent=1, default=lambda x: getattr(x, "item", dict)()
-    )
+    text = json.dumps({"version": VERSION, "variables": entries}, indent=1, default=_for_json)
     for node, entry in zip(nodes, json.loads(text)["variables"]):
         if node.labels is not None and _hashable(entry["states"]) != node.labels:
             raise FormatError(

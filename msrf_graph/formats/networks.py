@@ -17,9 +17,8 @@ from msrf_graph.formats.weights import weights_of
 from msrf_graph.model.configurations import MAX_TABLE_ENTRIES, check_entries, table_size
 from msrf_graph.model.field import Field
 from msrf_graph.model.graph import add_factor
-from msrf_graph.model.network import TOLERANCE, flaw_of, network_of, sums_to_one
+from msrf_graph.model.network import MAX_PARENTS, TOLERANCE, flaw_of, network_of, sums_to_one
 
-MAX_PARENTS = 63  # numpy has 64 axes, and the child takes one
 _DIGITS = 15  # a float's further digits are only the noise of turning a cost back into a weight
 
 

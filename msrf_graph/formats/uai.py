@@ -146,7 +146,7 @@ def _costs(words: list[str], logs: bool) -> np.ndarray:
     except ValueError:
         values = np.array([float(_decimal(word)) for word in words])
     if logs:
-        return 0.0 - values
+        return 0.0 - values  # and not -values, which would turn 0 into -0
     with np.errstate(divide="ignore", invalid="ignore"):
         costs = 0.0 - np.log(values)
     # 1e-400 is a weight, though a float makes it 0.

@@ -13,12 +13,12 @@ def terms_of(field: Field) -> list[tuple[list[int], np.ndarray]]:
     unaries = np.split(field.unary, field.offsets[1:])[:-1]
     if field.constant and not unaries:
         raise ModelError("a model with no nodes has nowhere to keep its constant cost")
-    terms = [
-        ([variable], costs + (0 if variable else field.constant)) for variable, costs in enumerate(unaries)
-    ]
-    return terms + [
-        (field.scope(clique).tolist(), field.table(clique)) for clique in range(len(field.cliques.kinds))
-    ]
+    if unaries:
+        unaries[0] = unaries[0] + field.constant
+    terms = [([variable], costs) for variable, costs in enumerate(unaries)]
+    for clique in range(len(field.cliques.kinds)):
+        terms.append((field.scope(clique).tolist(), field.table(clique)))
+    return terms
 
 
 def weights_of(costs: np.ndarray) -> np.ndarray:

@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse
 
 import msrf_graph as mg
-from msrf_sequence.estimator import STATE, SequenceEstimator, chain, in_order, is_missing, read_sequences
+from msrf_sequence.estimator import STATE, SequenceEstimator, as_array, chain, in_order, read_sequences
 from msrf_sequence.lexicon import Lexicon
 from msrf_sequence.vocabulary import matrix_of
 
@@ -21,9 +21,9 @@ MAX_WEIGHTS = 1 << 28
 """Features times labels."""
 
 _PLACE = "place"  # the name of the features that say where a step is
-_FIRST = 1
-_LAST = 2
-_PLACES = 4  # inside, first, last, and both
+_FIRST = 1  # a step's place is 0, plus this if it is first,
+_LAST = 2  # plus this if it is last
+_PLACES = 4
 _MANY_FEATURES = 1024  # from which the rare ones do not get a weight for every label
 _OFTEN = 10  # occurrences, which can show that a feature speaks against a label
 
@@ -37,7 +37,7 @@ class ChainCRF(SequenceEstimator):
     Parameters
     ----------
     l1, l2 : the penalty is l1 * sum |w| + l2 / 2 * sum w^2, beside the summed log-likelihood
-    iterations : the most of L-BFGS
+    iterations : the most iterations of L-BFGS
     tolerance : it stops when five iterations gain less than this, in nats for each labelled step
 
     Examples
@@ -63,7 +63,7 @@ class ChainCRF(SequenceEstimator):
         """`y` has a sequence of labels for each of `X`. None or NaN is a step with no label."""
         sequences, lengths = _read_steps(X)
         labels = _labels_for(y, lengths)
-        classes = in_order(label for label in dict.fromkeys(labels) if not is_missing(label))
+        classes = in_order(label for label in dict.fromkeys(labels) if not mg.is_missing(label))
         if not classes:
             raise mg.ModelError("y has no labels")
         state_of = {label: state for state, label in enumerate(classes)}
@@ -77,9 +77,8 @@ class ChainCRF(SequenceEstimator):
             )
 
         graph = chain(len(classes))
-        mg.add_factor(
-            graph, mg.Linear(np.broadcast_to(0.0, shape), learn=_worth_learning(rows, states, shape)), [STATE]
-        )
+        learn = _worth_learning(rows, states, shape)
+        mg.add_factor(graph, mg.Linear(np.broadcast_to(0.0, shape), learn=learn), [STATE])
         mg.add_factor(graph, mg.Grid(mg.Table(np.zeros((len(classes), len(classes))))), [STATE])
         mg.add_factor(graph, mg.Linear(np.zeros((_PLACES, len(classes))), _PLACE), [STATE])
         fitted = mg.fit(
@@ -102,7 +101,7 @@ class ChainCRF(SequenceEstimator):
         predicted = self.predict(X)
         labels = _labels_for(y, np.array(list(map(len, predicted)), int))
         pairs = zip(itertools.chain.from_iterable(predicted), labels)
-        right = [found == label for found, label in pairs if not is_missing(label)]
+        right = [found == label for found, label in pairs if not mg.is_missing(label)]
         if not right:
             raise mg.ModelError("y has no labels")
         return float(np.mean(right))
@@ -134,9 +133,8 @@ class ChainCRF(SequenceEstimator):
         return grid.pair_factor.costs
 
     def _set_classes(self, classes: list[Any]) -> None:
-        self._labels = np.fromiter(classes, object)
-        is_plain = len(set(map(type, classes))) == 1 and np.isscalar(classes[0])
-        self.classes_ = np.array(classes) if is_plain else self._labels
+        self._labels = np.fromiter(classes, object)  # the very objects, which `predict` gives back
+        self.classes_ = as_array(classes)
 
     def _labelled(self, states: np.ndarray) -> list[Any]:
         return self._labels[states].tolist()
@@ -164,6 +162,7 @@ def _read_steps(X: Any) -> tuple[list[Any], np.ndarray]:
 
 
 def _inputs(rows: Any, lengths: np.ndarray) -> dict[str, Any]:
+    """The arguments of a query: the steps' own features, and the category of each step's place."""
     ends = lengths[lengths > 0].cumsum()
     places = np.zeros(lengths.sum(), int)
     places[ends - lengths[lengths > 0]] += _FIRST
@@ -172,21 +171,19 @@ def _inputs(rows: Any, lengths: np.ndarray) -> dict[str, Any]:
 
 
 def _labels_for(y: Any, lengths: np.ndarray) -> list[Any]:
-    """End to end."""
+    """The labels of all sequences, end to end, if there is one for each step."""
     sequences, found = read_sequences(y, "y")
     if len(found) != len(lengths):
         raise mg.ModelError(f"X has {len(lengths):,} sequences, and y has {len(found):,}")
-    for number in np.flatnonzero(found != lengths)[:1]:
+    if (found != lengths).any():
+        number = (found != lengths).argmax()
         raise mg.ModelError(f"sequence {number} has {lengths[number]} steps, and {found[number]} labels")
-    return list(
-        itertools.chain.from_iterable(
-            own.tolist() if isinstance(own, np.ndarray) else own for own in sequences
-        )
-    )
+    as_lists = (labels.tolist() if isinstance(labels, np.ndarray) else labels for labels in sequences)
+    return list(itertools.chain.from_iterable(as_lists))
 
 
 def _has_named_features(sequences: list[Any], lengths: np.ndarray) -> bool:
-    """The first step that has any features tells."""
+    """Whether the steps name their features, and are not rows of numbers. The first that has any decides."""
     for sequence in itertools.compress(sequences, lengths):
         if sparse.issparse(sequence):
             return False
@@ -222,7 +219,10 @@ def _rows(sequences: list[Any], lengths: np.ndarray, lexicon: Lexicon | None, gr
 
 
 def _worth_learning(rows: Any, states: np.ndarray, shape: tuple[int, int]) -> np.ndarray | None:
-    """Most features of a text are rare. Such a one has weights only for the labels that it is seen with."""
+    """Which weights (features, labels) to learn, or None for all.
+
+    Most features of a text are rare. Such a one has weights only for the labels that it is seen with.
+    """
     if not sparse.issparse(rows) or shape[0] < _MANY_FEATURES:
         return None
     learn = np.zeros(shape, bool)

@@ -56,12 +56,14 @@ class SequenceEstimator(BaseEstimator):
         def ranked(states: np.ndarray, log_probability: float) -> Ranked:
             return Ranked(self._labelled(states), math.exp(log_probability), log_probability)
 
-        return [
-            [ranked(own[STATE], -own.energy - log_z) for own in next(found) if not own.impossible]
-            if length
-            else [ranked(np.zeros(0, int), 0.0)]
-            for length, log_z in zip(lengths, totals)
-        ]
+        rankings = []
+        for length, log_z in zip(lengths, totals):
+            if length:
+                possible = [best for best in next(found) if not best.impossible]
+                rankings.append([ranked(best[STATE], -best.energy - log_z) for best in possible])
+            else:  # an empty sequence has one labelling, which is empty
+                rankings.append([ranked(np.zeros(0, int), 0.0)])
+        return rankings
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a `.msrf` file: the graph, with the settings and the names among its attributes."""
@@ -116,13 +118,14 @@ class SequenceEstimator(BaseEstimator):
 
 
 def chain(states: int) -> nx.Graph:
+    """A graph whose one node is a sequence of any length, with no factors yet."""
     graph = nx.Graph()
     graph.add_node(STATE, states=states, shape=[None])
     return graph
 
 
 def read_sequences(given: Any, what: str) -> tuple[list[Any], np.ndarray]:
-    """As a list, with their lengths."""
+    """The sequences as a list, and their lengths. `what` is the argument's name, for a message."""
     advice = f"{what} is a list of sequences; put a single one in a list of its own"
     if (
         isinstance(given, str | bytes | Mapping)
@@ -148,9 +151,11 @@ def in_order(names: Iterable[Any]) -> list[Any]:
         return plain
 
 
-def is_missing(value: Any) -> bool:
-    """None, NaN or pandas' NA."""
-    return value is None or type(value).__name__ == "NAType" or value != value
+def as_array(names: list[Any]) -> np.ndarray:
+    """Labels or symbols as an array. Left to itself, numpy would convert mixed ones and unpack tuples."""
+    if len(set(map(type, names))) == 1 and np.isscalar(names[0]):
+        return np.array(names)
+    return np.fromiter(names, object)
 
 
 def _check_suffix(path: str | os.PathLike[str]) -> None:

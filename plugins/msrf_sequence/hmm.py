@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 import msrf_graph as mg
 from msrf_sequence import observations, starts
 from msrf_sequence.emissions import Categorical, Gaussian
-from msrf_sequence.estimator import STATE, SequenceEstimator, chain, is_missing
+from msrf_sequence.estimator import STATE, SequenceEstimator, as_array, chain
 
 MAX_FEATURES = 1 << 30
 """Steps times the features of a Gaussian, which are 1 + 2 D, or about D^2 / 2 for a full covariance."""
@@ -35,8 +35,8 @@ class HMM(SequenceEstimator):
 
     Parameters
     ----------
-    states : their number
-    iterations : the most of EM
+    states : the number of hidden states
+    iterations : the most iterations of EM
     tolerance : it stops at a gain below this, in nats for each step. With 0 it takes all its iterations
     emission : "categorical", "gaussian", or "auto": Gaussian for floats and vectors
     covariance : of a Gaussian, "diagonal" or "full"
@@ -126,7 +126,7 @@ class HMM(SequenceEstimator):
             )
         self._adopt(fitted)
         self.symbols_ = symbols
-        self._unseen = self.prior / (lengths.sum() + self.prior)
+        self._unseen = self.prior / (lengths.sum() + self.prior)  # the probability of a new symbol
         return self
 
     def score(self, X: Any, y: Any = None) -> float:
@@ -141,7 +141,7 @@ class HMM(SequenceEstimator):
         scores = np.array(mg.log_partition(self._model, features={STATE: features}, lengths=lengths), float)
         if self.symbols_ is not None:
             unknown = np.flatnonzero(features == len(self.symbols_)).tolist()
-            unseen = [step for step in unknown if np.ndim(steps[step]) or not is_missing(steps[step])]
+            unseen = [step for step in unknown if np.ndim(steps[step]) or not mg.is_missing(steps[step])]
             sequences = np.searchsorted(lengths.cumsum(), unseen, side="right")
             np.add.at(scores, sequences, math.log(self._unseen) if self._unseen else -math.inf)
         return scores
@@ -163,8 +163,7 @@ class HMM(SequenceEstimator):
         drawn = self._emission.draw(states, rng)
         if self.symbols_ is None:
             return drawn, states
-        is_plain = len(set(map(type, self.symbols_))) == 1 and np.isscalar(self.symbols_[0])
-        return (np.array(self.symbols_) if is_plain else np.fromiter(self.symbols_, object))[drawn], states
+        return as_array(self.symbols_)[drawn], states
 
     def inputs(self, X: Any) -> dict[str, Any]:
         steps, lengths = observations.read(X)
@@ -214,9 +213,8 @@ class HMM(SequenceEstimator):
     def _em(self, graph: nx.Graph, features: np.ndarray, lengths: np.ndarray, iterations: int) -> nx.Graph:
         settings: Any = {"steps": iterations, "tolerance": self.tolerance, "prior": self.prior}
         with warnings.catch_warnings():
-            warnings.simplefilter(
-                "ignore", mg.ConvergenceWarning
-            )  # its advice names the arguments of `mg.fit`
+            # Its advice names the arguments of `mg.fit`, so `fit` gives a warning of its own.
+            warnings.simplefilter("ignore", mg.ConvergenceWarning)
             return mg.fit(graph, {}, features={STATE: features}, lengths=lengths, **settings)
 
     def _best_start(self, steps: Any, lengths: np.ndarray) -> tuple[list[Any] | None, nx.Graph, np.ndarray]:
@@ -237,7 +235,7 @@ class HMM(SequenceEstimator):
             emissions = [starts.categorical(counts, self.states, self.prior, rng) for _ in range(count)]
         first = np.full(self.states, 1 / self.states)
         graphs = [
-            _graph(first, starts.transitions(self.states, number % 2 == 0, rng), emission)
+            _graph(first, starts.transitions(self.states, lasting=number % 2 == 0, rng=rng), emission)
             for number, emission in enumerate(emissions)
         ]
 

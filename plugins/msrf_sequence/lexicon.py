@@ -27,7 +27,7 @@ class Strings(NamedTuple):
 
     @classmethod
     def of(cls, strings: Sequence[str]) -> "Strings":
-        """Raises `TypeError` unless they all are."""
+        """Raises `TypeError` unless they are all strings."""
         text = np.frombuffer(_encoded("\0".join(strings)), np.uint8)
         gaps = np.flatnonzero(text == 0)
         if len(gaps) >= len(strings) > 0:  # some hold a zero of their own
@@ -81,16 +81,17 @@ class Lexicon:
     def numbers(
         self, names: Strings, has_category: np.ndarray, categories: Strings, grow: bool
     ) -> np.ndarray:
-        """Of each name, with the next category if it has one. A new one is UNSEEN, unless it may `grow`."""
+        """The number of each feature, which is a name together with the next category if it has one.
+
+        A new feature is UNSEEN, unless the lexicon may `grow`.
+        """
         most_bytes = len(names.text) + len(categories.text) + len(has_category)
         if grow:
             self._make_room(self._count + len(has_category), self._starts[self._count] + most_bytes)
         numbers = np.empty(len(has_category), np.int32)
         table = self._text, self._starts, self._slots, self._count
-        count = _look_up(
-            *table, *names, has_category, *categories, grow, np.empty(most_bytes, np.uint8), numbers
-        )
-        self._count = count
+        scratch = np.empty(most_bytes, np.uint8)
+        self._count = _look_up(*table, *names, has_category, *categories, grow, scratch, numbers)
         return numbers
 
     def _make_room(self, features: int, size: int) -> None:

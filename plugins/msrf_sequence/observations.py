@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 import msrf_graph as mg
-from msrf_sequence.estimator import in_order, is_missing, read_sequences
+from msrf_sequence.estimator import in_order, read_sequences
 
 _MOST_IN_A_TABLE = 1 << 22  # whole numbers from 0 up to this are looked up in an array, and not in a dict
 
@@ -50,11 +50,11 @@ def are_vectors(steps: Any) -> bool:
         return row.dtype.kind == "f" or (row.dtype.kind in "iu" and row.size > 1)
     if not any(issubclass(kind, float | np.floating) for kind in kinds):
         return False
-    return any(isinstance(step, float | np.floating) and not is_missing(step) for step in steps)
+    return any(isinstance(step, float | np.floating) and not mg.is_missing(step) for step in steps)
 
 
 def as_vectors(steps: Any, size: int | None = None) -> np.ndarray:
-    """(N, D). A row of NaN is a step with no observation."""
+    """The steps as an array (N, D), where D must be `size` if that is given. A missing step is all NaN."""
     try:
         vectors = _as_floats(steps)
     except (TypeError, ValueError) as error:
@@ -65,7 +65,7 @@ def as_vectors(steps: Any, size: int | None = None) -> np.ndarray:
         return np.zeros((0, size or 1))
     if vectors.ndim == 1:
         vectors = vectors[:, None]
-    if vectors.ndim != 2 or vectors.shape[1] != (size or vectors.shape[1] or None):
+    if vectors.ndim != 2 or not vectors.shape[1] or (size and vectors.shape[1] != size):
         raise mg.ModelError(f"each step has shape {vectors.shape[1:]}, and needs ({size or 'D'},)")
     if not np.isfinite(vectors).all():
         missing = np.isnan(vectors)
@@ -89,7 +89,7 @@ def symbols_in(steps: Any) -> list[Any]:
     steps = _hashable(steps)
     if _is_small_numbers(steps):
         return np.flatnonzero(np.bincount(steps)).tolist()
-    return in_order(symbol for symbol in dict.fromkeys(steps) if not is_missing(symbol))
+    return in_order(symbol for symbol in dict.fromkeys(steps) if not mg.is_missing(symbol))
 
 
 def as_categories(steps: Any, symbols: list[Any]) -> np.ndarray:
@@ -108,7 +108,7 @@ def as_categories(steps: Any, symbols: list[Any]) -> np.ndarray:
 
 
 def _hashable(steps: Any) -> Any:
-    """With no rows among them, and as an array if they are whole numbers from 0."""
+    """The steps with no rows among them, and as an array if they are whole numbers from 0."""
     if isinstance(steps, np.ndarray) and steps.ndim == 1:
         return steps
     if isinstance(steps, np.ndarray):

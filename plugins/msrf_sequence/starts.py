@@ -11,14 +11,19 @@ from msrf_sequence.emissions import Categorical, Gaussian
 
 _STAYING = 0.5  # the extra probability of staying in a state, if states last
 _STEPS_CLUSTERED = 2000  # are enough to place the means roughly
-_CLUSTERINGS = 2
+_CLUSTERINGS = 2  # runs of k-means, of which the better is kept
 _SETTLED = 1e-3  # deviations, by which k-means' mean distance falls in its last round. EM does the rest
+
+# Starts are tried on so many windows of so many steps.
 _WINDOWS = 25
-_WINDOW = 200  # steps
+_WINDOW = 200
 
 
 def transitions(states: int, lasting: bool, rng: np.random.Generator) -> np.ndarray:
-    """Most hidden states last. But EM seldom gets from there to a chain that cycles."""
+    """A table (states, states) in which states are `lasting`, or else a random one.
+
+    Most hidden states do last. But EM seldom gets from such a start to a chain that cycles.
+    """
     moves = rng.dirichlet(np.ones(states), states)
     if lasting:
         return _STAYING * np.eye(states) + (1 - _STAYING) / states
@@ -61,6 +66,7 @@ def gaussian(vectors: np.ndarray, states: int, full: bool, rng: np.random.Genera
 
 
 def given_emission(emissions: ArrayLike | None, means: Any, covariances: Any) -> Categorical | Gaussian:
+    """The emission for the arguments of `HMM.from_parameters`."""
     if emissions is not None:
         if np.ndim(emissions) != 2:
             raise mg.ModelError(f"the emissions are (states, symbols), not {np.shape(emissions)}")

@@ -27,17 +27,17 @@ _STEPS_AT_ONCE = 1024  # whose dicts then stay in the cache, for the several pas
 
 
 class _Entries(NamedTuple):
-    """Those of some steps, end to end."""
+    """The entries of some steps' dicts, end to end."""
 
     names: Strings
     is_category: np.ndarray
-    categories: Strings  # of the entries that are
+    categories: Strings  # one for each entry that `is_category`
     values: np.ndarray
-    counts: list[int]  # of each step
+    counts: list[int]  # the number of entries in each step
 
 
 def matrix_of(steps: Sequence[Any], lexicon: Lexicon, grow: bool) -> Any:
-    """A feature that the lexicon lacks gets a new column if it may `grow`, and is else left out."""
+    """A feature that the lexicon lacks gets a new column if it may `grow`, and is otherwise left out."""
 
     def encoded(first: int) -> tuple[np.ndarray, np.ndarray, list[int]]:
         names, is_category, categories, values, counts = _entries(steps[first : first + _STEPS_AT_ONCE])
@@ -48,7 +48,11 @@ def matrix_of(steps: Sequence[Any], lexicon: Lexicon, grow: bool) -> Any:
         return np.maximum(columns, 0), values, counts
 
     firsts = range(0, len(steps), _STEPS_AT_ONCE)
-    pieces = [(np.zeros(0, np.int32), np.zeros(0), [0]), *(map if grow else in_parallel)(encoded, firsts)]
+    pieces = [(np.zeros(0, np.int32), np.zeros(0), [0])]  # its count of 0 is where the first row starts
+    if grow:  # new features are numbered as they come, so the steps must come in order
+        pieces += map(encoded, firsts)
+    else:
+        pieces += in_parallel(encoded, firsts)
     columns, values, counts = (np.concatenate(own) for own in zip(*pieces))
     starts = counts.cumsum(dtype=np.int32 if len(columns) < 2**31 else np.int64)  # scipy would widen both
     matrix = sparse.csr_array((values, columns, starts), shape=(len(steps), max(len(lexicon), 1)))
@@ -71,6 +75,7 @@ def _entries(steps: Sequence[Any]) -> _Entries:
 
 
 def _parsed(names: list[str], values: list[Any], counts: list[int]) -> _Entries:
+    """The values may be all numbers, all strings, or mixed. They are tried in that order, for speed."""
     with suppress(TypeError):
         amounts = np.asarray(array("d", values))
         return _Entries(Strings.of(names), np.zeros(len(names), bool), Strings.of([]), amounts, counts)
@@ -98,9 +103,8 @@ def _flattened(step: Mapping[Any, Any]) -> Iterator[tuple[Any, Any]]:
 
 
 def _strings(value: Any, what: str) -> Iterable[str]:
-    if not isinstance(value, list | tuple | set | frozenset) or not all(
-        isinstance(own, str) for own in value
-    ):
+    is_collection = isinstance(value, list | tuple | set | frozenset)
+    if not is_collection or not all(isinstance(member, str) for member in value):
         raise mg.ModelError(
             f"{what} is {value!r:.60}; a step is a dict whose values are numbers, strings or lists of strings"
         )

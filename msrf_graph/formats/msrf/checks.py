@@ -20,6 +20,7 @@ from msrf_graph.model.graph import ARITY, FACTOR, declared_factors, not_a_factor
 from msrf_graph.model.nodes import Node, read_node
 
 _SMALL = 1024  # costs of a node, up to which they are checked together with all others
+_MOST_ARITY = 1024  # a factor node may claim this many nodes even in a smaller graph, and no more
 
 
 def check_declarations(graph: nx.Graph) -> None:
@@ -79,7 +80,7 @@ def _check_factor_node(name: Hashable, data: dict[str, Any], nodes: int) -> None
     if not isinstance(data[FACTOR], Factor):
         raise ModelError(f"node {name!r}: {not_a_factor(data[FACTOR])}")
     arity = data.get(ARITY)
-    if not isinstance(arity, int) or not 0 <= arity <= max(nodes, _SMALL):
+    if not isinstance(arity, int) or not 0 <= arity <= max(nodes, _MOST_ARITY):
         raise ModelError(f"factor node {name!r} was not made by mg.add_factor")
 
 
@@ -91,4 +92,6 @@ def _check_factor(factor: Factor, shape: Shape, is_plain: bool) -> None:
         factor.check(shape)
         # Two costs show a field of the wrong type or size. A ModelError can wait for `compile`.
         with suppress(ModelError), np.errstate(all="ignore"):
-            evaluate(factor, np.array([shape, [1] * len(shape)], np.int64) - 1)
+            last = [states - 1 for states in shape]
+            first = [0] * len(shape)
+            evaluate(factor, np.array([last, first], np.int64))

@@ -36,6 +36,9 @@ class Name(NamedTuple):
             return cls(own.__qualname__, own.__module__)
         return cls(own.__qualname__, own.__module__, entry.name, registry.distribution(entry))
 
+    def is_of(self, cls: type) -> bool:
+        return cls.__qualname__ == self.name and cls.__module__ == self.module
+
 
 def describe(classes: Iterable[type]) -> list[dict[str, Any]]:
     """The header's list."""
@@ -95,7 +98,7 @@ def _among(classes: list[type], name: Name, names: list[Name]) -> type | None:
     """The one with that name. It may have moved to another module, unless that leaves a doubt."""
     alike = [cls for cls in dict.fromkeys(classes) if cls.__name__ == _short(name.name)]
     for cls in alike:
-        if (cls.__qualname__, cls.__module__) == (name.name, name.module):
+        if name.is_of(cls):
             return cls
     namesakes = [other for other in names if _short(other.name) == _short(name.name)]
     return alike[0] if len(alike) == len(namesakes) == 1 else None
@@ -118,7 +121,7 @@ def _plugin(name: Name) -> type | None:
 def _defined(name: Name) -> type | None:
     """The factor class or the enum with that name and module. Of several, as in a notebook, the latest."""
     defined = [*_subclasses(Factor), *_subclasses(enum.Enum)]
-    alike = [cls for cls in defined if (cls.__qualname__, cls.__module__) == name[:2] and is_record(cls)]
+    alike = [cls for cls in defined if name.is_of(cls) and is_record(cls)]
     if not alike:
         return None
     current = getattr(sys.modules.get(name.module), "__dict__", {}).get(name.name)

@@ -105,6 +105,7 @@ class Encoder(Writer):
         elif kind == "str":
             self.strings(self._distinct(values, values))
         elif kind == "tuple":
+            # A short tuple gets a key of its own, which is negative so that it is nobody's id.
             keys = [id(value) if len(value) > _SHORT else ~place for place, value in enumerate(values)]
             self._collections(self._distinct(values, keys))
         elif kind in COLLECTIONS or kind == "dict":

@@ -174,6 +174,7 @@ class _Rebuilder:
         self._cls = cls
         self._defaults = _defaults(cls)
         self._fields = attrs.fields_dict(cls) if attrs.has(cls) else {}
+        # attrs tells that a class has `cache_hash=True` only by the code of its `__hash__`.
         self._caches_hash = _HASH in getattr(getattr(cls.__hash__, "__code__", None), "co_names", ())
         entry = registry.entry_of("factors", cls)
         self._is_ours = entry is not None and registry.distribution(entry) == _OURS
