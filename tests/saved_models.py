@@ -182,3 +182,20 @@ def only_factor(graph):
 
 def nested(depth):
     return functools.reduce(lambda inner, _: [inner], range(depth), 0)
+
+
+def again(graph, types=(), **options):
+    return msrf.parse(msrf.render(graph, **options), types)
+
+
+def energies(graph):
+    field = mg.compile(graph)
+    if isinstance(field, mg.Template):
+        field = mg.compile(mg.bind(field, {"x": [0, 2, 1]}))
+    states = np.random.default_rng(0).integers(field.cardinalities, size=(20, len(field.cardinalities)))
+    return [field.energy(row) for row in field.derive(states)]
+
+
+class Mode(enum.Enum):
+    SOFT = 1
+    HARD = 2

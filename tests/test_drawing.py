@@ -6,8 +6,8 @@ import matplotlib.pyplot as plt
 import networkx as nx
 import numpy as np
 import pytest
+from example_networks import COIN, STEP, declared, hmm, random_network
 from helpers import potts
-from test_networks import COIN, STEP, declared, hmm, random_network
 
 import msrf_graph as mg
 
