@@ -33,7 +33,7 @@ from msrf_graph.queries.signatures import Rng
 from msrf_graph.templates.features import Rows, times, transposed_times
 
 _BATCH = 16  # examples in a step
-_SWEEPS = 5  # of a chain in each step. The parameters move little, so it is never far from equilibrium
+_SWEEPS = 5  # of a chain in each step. Few are needed, since a step moves the parameters little
 _SAVED = "current", "total", "drift", "curvature", "size"  # of `Newton`
 
 # They keep apart the random streams that one seed gives.

@@ -45,9 +45,8 @@ class Piece:
     def __init__(self, components: Components) -> None:
         slices = components.slices
         firsts = starts_of(slices.arities)[:-1]
-        component_of = (
-            np.arange(len(components.lengths)).repeat(components.lengths).repeat(slices.arities)
-        )  # for each axis
+        of_slices = np.arange(len(components.lengths)).repeat(components.lengths)
+        component_of = of_slices.repeat(slices.arities)  # for each axis
         # `a << 32 | b` packs a pair into one integer, for `unique`. Each (component, cell) is a variable.
         _, axis_of, variables = np.unique(
             component_of << 32 | slices.cells, return_index=True, return_inverse=True
@@ -134,9 +133,8 @@ class Piece:
             raise ImpossibleExample(int(self._examples[tree.variables[floors.argmax()]])) from None
         weights = self._weights[tree.variables]
         roots = np.flatnonzero(np.diff(tree.starts) == 0)
-        messages.state.messages[tree.messages[roots]] += np.log(
-            weights[roots]
-        )  # it scales all of the component
+        # A root's message scales all the counts of its component.
+        messages.state.messages[tree.messages[roots]] += np.log(weights[roots])
         return -float(weights @ floors), distribute(messages), messages.state.entries[: len(self.places)]
 
 
