@@ -9,7 +9,8 @@ import itertools
 import numpy as np
 import pytest
 
-from msrf_patterns import Flip, Gaussian, PatternModel, Patterns, complete, pattern_codes, restore
+import msrf_graph as mg
+from msrf_patterns import Gaussian, PatternModel, Patterns, complete, restoration_graph, restore
 
 LEVELS = 3
 PERIOD = 2 ** (LEVELS - 1)  # a shift by one coarsest pixel gives the same pyramid
@@ -20,10 +21,9 @@ UNSURE = (124, 132)  # grey values that give under 1.5 nats of evidence
 FILLINGS = np.array(list(itertools.product([False, True], repeat=6))).reshape(-1, 2, 3)  # of one hole
 
 TOLERANCE = 0.05  # of a Monte Carlo estimate
-SHIFTED_TOLERANCE = 0.09  # where the answer depends on the shifts, of which only 100 are drawn
 
 # Seeds of models, chosen by their exact answers. Annealing may miss a best filling that wins by a hair.
-TELLING = 1  # the blend, the shifts and the coarse levels each change the posterior clearly
+TELLING = 1  # the blend and the coarse levels each change the posterior clearly
 NO_TIES = 0  # the best filling of each of HOLES wins by 0.6 nats
 NO_TIES_AT_SEAMS = 138  # and so does that of each hole in the tiled images
 
@@ -53,13 +53,12 @@ def grey_image(shape, holes):
     return image
 
 
-def energies(costs, image, hole, shift=(0, 0), noise=NOISE):
-    """The energy of each filling of a hole, when the image is moved by `shift` on the pyramid's grid."""
+def energies(costs, image, hole, noise=NOISE):
+    """The energy of each filling of a hole."""
     filled = np.repeat([image == 255], len(FILLINGS), axis=0)
     filled[:, *hole] = FILLINGS
-    moved = np.pad(filled, [(0, 0), (shift[0], 0), (shift[1], 0)])
     top, left = ((side.start - REACH) // PERIOD * PERIOD for side in hole)
-    around = moved[:, top : top + 3 * REACH, left : left + 3 * REACH]  # the rest only adds a constant
+    around = filled[:, top : top + 3 * REACH, left : left + 3 * REACH]  # the rest only adds a constant
     prior = Patterns(costs).cost(around)
     if noise is None:
         return prior
@@ -67,14 +66,11 @@ def energies(costs, image, hole, shift=(0, 0), noise=NOISE):
     return prior + ((image[hole] - means) ** 2).sum(axis=(1, 2)) / (2 * noise.sigma**2)
 
 
-def exact_posterior(costs, image, holes, period=1, noise=NOISE):
-    """p(pixel on), averaged over all shifts below `period`."""
+def exact_posterior(costs, image, holes, noise=NOISE):
     result = (image == 255).astype(float)
-    shifts = list(itertools.product(range(period), repeat=2))
-    for hole, shift in itertools.product(holes, shifts):
-        energy = energies(costs, image, hole, shift, noise)
-        weights = np.exp(energy.min() - energy)
-        result[hole] += np.average(FILLINGS, axis=0, weights=weights) / len(shifts)
+    for hole in holes:
+        energy = energies(costs, image, hole, noise)
+        result[hole] = np.average(FILLINGS, axis=0, weights=np.exp(energy.min() - energy))
     return result
 
 
@@ -94,29 +90,59 @@ HOLES = holes_at([(12, 12), (13, 27), (27, 13), (28, 30)])
 IMAGE = grey_image((42, 45), HOLES)
 
 
-def test_a_large_image_is_sampled_under_the_blend_at_every_shift():
+def test_a_large_image_is_sampled_under_the_blend():
     model = random_model(TELLING)
-    exact = exact_posterior(blended(model), IMAGE, HOLES, PERIOD)
-    assert distance(restore(IMAGE, NOISE, model=model, sweeps=6000), exact) < SHIFTED_TOLERANCE
+    exact = exact_posterior(blended(model), IMAGE, HOLES)
+    assert distance(restore(IMAGE, NOISE, model=model, sweeps=6000), exact) < TOLERANCE
 
-    not_blended = exact_posterior(model.costs, IMAGE, HOLES, PERIOD)
-    not_shifted = exact_posterior(blended(model), IMAGE, HOLES)
+    not_blended = exact_posterior(model.costs, IMAGE, HOLES)
     without_coarse_levels = exact_posterior(blended(model)[:1], IMAGE, HOLES)
     without_prior = exact_posterior(0 * model.costs, IMAGE, HOLES)
-    without_greys = exact_posterior(blended(model), IMAGE, HOLES, PERIOD, noise=None)
-    for wrong in (not_blended, not_shifted, without_coarse_levels, without_prior, without_greys):
-        assert distance(wrong, exact) > 2 * SHIFTED_TOLERANCE  # no estimate can be close to both
+    without_greys = exact_posterior(blended(model), IMAGE, HOLES, noise=None)
+    for wrong in (not_blended, without_coarse_levels, without_prior, without_greys):
+        assert distance(wrong, exact) > 2 * TOLERANCE  # no estimate can be close to both
+
+
+def test_every_backend_gets_one_model():
+    model = random_model(TELLING)
+    by_name = restore(IMAGE, NOISE, model=model, backend="gibbs", sweeps=20)
+    by_object = restore(IMAGE, NOISE, model=model, backend=mg.Gibbs(20))
+    assert np.array_equal(by_name, by_object)
+
+    class Spy(mg.Backend):
+        name = "spy"
+
+        def marginals(self, field, rng):
+            fields.append(field)
+            return mg.Solution(np.full(len(field.unary), 0.5), error=0.5)
+
+    fields = []
+    assert restore(IMAGE, NOISE, model=model, backend=Spy()).error == 0.5
+    graph = restoration_graph(IMAGE, NOISE, model=model)
+    for filled in (IMAGE == 255, IMAGE > 0):
+        against_the_greys = np.abs(NOISE.gaps(IMAGE))[filled != (IMAGE > 127)].sum()
+        expected = Patterns(blended(model)).cost(filled) + against_the_greys
+        assert mg.energy(graph, {"x": filled}) == pytest.approx(expected, abs=1e-3)
+        assert mg.energy(fields[0], {"x": filled}) == pytest.approx(expected, abs=1e-3)
+
+
+def test_the_error_is_about_the_true_one():
+    model = random_model(TELLING)
+    estimate = restore(IMAGE, NOISE, model=model, sweeps=100)
+    true_error = np.abs(estimate.image - exact_posterior(blended(model), IMAGE, HOLES)).mean()
+    assert estimate.converged
+    assert true_error / 3 < estimate.error < 3 * true_error
 
 
 def fine_model(levels):
-    """Only level 0 has costs, and they are its one-level model's. Blends and shifts change nothing."""
+    """Only level 0 has costs, and they are its one-level model's. A blend changes nothing."""
     costs = np.zeros((levels, 512))
     costs[0] = np.random.default_rng(0).normal(0, 0.3, 512)
     return PatternModel(costs, single_costs=costs[0])
 
 
 @pytest.mark.parametrize("levels", [1, LEVELS])
-def test_a_large_image_gets_the_true_posterior_where_blends_and_shifts_change_nothing(levels):
+def test_a_large_image_gets_the_true_posterior_where_the_blend_changes_nothing(levels):
     model = fine_model(levels)
     exact = exact_posterior(model.costs, IMAGE, HOLES)
     assert distance(restore(IMAGE, NOISE, model=model, sweeps=1000), exact) < TOLERANCE
@@ -129,20 +155,6 @@ def test_completion_of_a_large_image():
     exact = exact_posterior(model.costs, IMAGE, HOLES, noise=None)
     assert distance(complete(IMAGE == 255, unknown, model=model, sweeps=1000), exact) < TOLERANCE
     assert distance(exact[unknown], 0.5) > 2 * TOLERANCE
-
-
-def test_chains_keep_their_place_from_one_shift_to_the_next():
-    """Holes forget where a chain was, but a rigid figure does not: once it is misplaced, it stays so.
-
-    The model allows only the figure's own patterns, so the posterior is all but sure of the figure as seen.
-    """
-    figure = np.zeros((42, 45), bool)
-    figure[15:24, 17:26] = np.random.default_rng(0).random((9, 9)) < 0.5
-    costs = np.zeros((LEVELS, 512))
-    costs[0] = 40  # more than the evidence of several pixels can pay
-    costs[0, pattern_codes(figure)] = 0
-    model = PatternModel(costs, single_costs=costs[0])
-    assert distance(restore(figure, Flip(0.01), model=model, sweeps=300), figure) < TOLERANCE
 
 
 def test_the_best_large_image_is_that_of_the_blend():

@@ -10,6 +10,7 @@ import numpy as np
 import msrf_graph as mg
 from msrf_graph import files
 from msrf_imaging.batch.journal import digest
+from msrf_patterns.context.network import Context
 from msrf_patterns.evidence import Evidence
 from msrf_patterns.factor import Patterns
 from msrf_patterns.grey_levels import GreyLevels
@@ -17,6 +18,8 @@ from msrf_patterns.photographs.evidence import Curves
 
 KIND = "pattern model"
 MAX_LEVELS = 8
+BLEND = 0.25  # it lowers the cost of starting a contour, which chains are otherwise slow to pay
+_SMALLEST_BLENDED = 32  # pixels across: chains mix without help on a smaller image
 _FORMAT_1 = {"costs", "single_costs", "about", "data", "single_data"}  # its arrays
 _EVIDENCE: dict[str, type[Evidence]] = {kind.kind: kind for kind in [Curves]}
 
@@ -34,22 +37,39 @@ class PatternModel:
     """Pattern costs (levels, 512), with the one-level model that was learned on the way to them.
 
     That one proposes the band moves. A model that was learned from pairs also has `evidence`, whose
-    `gaps(image)` says how much more each pixel of an input costs on than off.
+    `gaps(image)` says how much more each pixel of an input costs on than off. A model of noisy maps may
+    have a `context` network instead. `blend` is the one-level model's share in what `restore` solves.
     """
 
     costs: np.ndarray = attrs.field(converter=_levels)
     single_costs: np.ndarray = attrs.field(converter=_level)
     about: str = attrs.field(default="", converter=str)
     evidence: Evidence | None = None
+    context: Context | None = attrs.field(default=None, kw_only=True)
+    blend: float = attrs.field(default=BLEND, converter=float, kw_only=True)
 
     @costs.validator
     def _check(self, *_: object) -> None:
         if len(self.costs) > MAX_LEVELS:
             raise mg.ModelError(f"a pattern model has at most {MAX_LEVELS} levels, not {len(self.costs)}")
+        if not 0 <= self.blend <= 1:
+            raise mg.ModelError(f"a pattern model's blend is from 0 to 1, not {self.blend:g}")
 
     @property
     def factor(self) -> Patterns:
         return Patterns(self.costs, proposal=self.single_costs)
+
+    def factor_for(self, shape: tuple[int, ...]) -> Patterns:
+        """The patterns under which an image of this shape is restored: a blend of the two models."""
+        if self.blend == 0 or len(self.costs) == 1 or min(shape) < _SMALLEST_BLENDED:
+            return self.factor
+        costs = (1 - self.blend) * self.costs
+        costs[0] += self.blend * self.single_costs
+        return Patterns(costs, proposal=self.single_costs)
+
+    def in_context(self, gaps: np.ndarray) -> np.ndarray:
+        """The gaps (H, W) that go with these patterns, from those that each pixel has on its own."""
+        return self.context.added_to(gaps) if self.context else gaps
 
     @property
     def data(self) -> np.ndarray | None:
@@ -75,6 +95,11 @@ class PatternModel:
             arrays |= self.evidence.arrays()
             if not isinstance(self.evidence, GreyLevels):  # the only kind in format 1, where it has no name
                 arrays["evidence"] = self.evidence.kind
+        if self.context:
+            arrays["context"] = self.context.weights
+            arrays["context_share"] = np.array(self.context.share)
+        if self.blend != BLEND:
+            arrays["blend"] = np.array(self.blend)
         return arrays
 
     def fingerprint(self) -> str:
@@ -89,7 +114,18 @@ class PatternModel:
     @classmethod
     def load(cls, path: files.PathLike) -> Self:
         with files.read_arrays(path, KIND, 1, 2) as arrays:
-            return cls(arrays["costs"], arrays["single_costs"], arrays.get("about", ""), _evidence_in(arrays))
+            return cls.from_arrays(arrays)
+
+    @classmethod
+    def from_arrays(cls, arrays: dict[str, np.ndarray]) -> Self:
+        return cls(
+            arrays["costs"],
+            arrays["single_costs"],
+            arrays.get("about", ""),
+            _evidence_in(arrays),
+            context=Context(arrays["context"], arrays["context_share"]) if "context" in arrays else None,
+            blend=arrays.get("blend", BLEND),
+        )
 
     @staticmethod
     @cache

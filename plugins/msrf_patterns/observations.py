@@ -11,6 +11,10 @@ from msrf_imaging.reading.files import Source, grey, named, read_contrast, read_
 from msrf_imaging.reading.samples import WHITE_8_BITS, WHITE_16_BITS, Samples
 
 _OTHER_SCALE = 16  # the scales in use are 256 times apart, and this factor is half way to the next
+_GREY_BAND = (
+    0.2  # of an image's range, on either side of its middle: a pixel there is neither black nor white
+)
+_ARTEFACTS = 0.05  # grey pixels that JPEG may leave, for each pixel of the rarer colour
 
 
 def read_binary(source: Source, ignoring: np.ndarray | None = None) -> np.ndarray:
@@ -20,18 +24,47 @@ def read_binary(source: Source, ignoring: np.ndarray | None = None) -> np.ndarra
         if ignoring.shape != image.shape:
             raise mg.ModelError(f"its shape is {image.shape}, and the mask's is {ignoring.shape}")
         image = np.where(ignoring, image[~ignoring].min(initial=1), image)
-    low, high = image.min(), image.max()
-    if high - low < 0.25 and ((image == low) | (image == high)).all() and low in (0, high):
-        return image > (0 if low < high else 0.5)  # blank, or zeros and ones in 8 bits
-    on = image > (low + high) / 2
-    between = np.count_nonzero(np.abs(image - (low + high) / 2) < 0.2 * (high - low))
-    if between > 0.05 * min(on.sum(), (~on).sum()):
+    white, greys = _split(image)
+    if greys:
         with named(source):
             raise mg.ModelError(
-                f"it must be black and white, and {between:,} of its pixels are grey; threshold it, or for "
+                f"it must be black and white, and {greys:,} of its pixels are grey; threshold it, or for "
                 "a noisy grey image give Gaussian noise"
             )
-    return on
+    return white
+
+
+def read_binary_or_grey(source: Source) -> np.ndarray:
+    """Booleans if the image is black and white. Otherwise its own values: to 255, or 65535 in 16 bits."""
+    white, greys = _split(grey(read_contrast(source)))
+    if not greys:
+        return white
+    stored = read_samples(source)
+    with named(source):
+        return _grey_values(source, stored, WHITE_16_BITS if stored.white == WHITE_16_BITS else WHITE_8_BITS)
+
+
+def _split(image: np.ndarray) -> tuple[np.ndarray, int]:
+    """Which pixels are nearer to white, and how many are grey, if they are too many to be artefacts."""
+    low = image.min()
+    high = image.max()
+    if low == high:
+        return image > 0.5, 0
+    middle = (low + high) / 2
+    white = image > middle
+    greys = np.count_nonzero(np.abs(image - middle) < _GREY_BAND * (high - low))
+    if greys <= _ARTEFACTS * min(white.sum(), (~white).sum()):
+        return white, 0
+    return white, greys
+
+
+def _grey_values(source: Source, stored: Samples, white: int) -> np.ndarray:
+    """Numbers are taken as they are. An image with a white of its own is scaled, so that this is `white`."""
+    is_grey_array = isinstance(source, np.ndarray) and source.ndim == 2
+    is_numbers = is_grey_array or (stored.white is None and not stored.has_opacity)
+    if is_numbers and stored.values.dtype != bool:
+        return stored.values.mean(axis=2, dtype=float)
+    return grey(scaled(stored, stored.white or 1)) * np.float32(white)
 
 
 def with_gaps(gaps: np.ndarray) -> np.ndarray:
@@ -53,9 +86,24 @@ class Flip:
     def corrupt(self, truth: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         return truth ^ (rng.random(truth.shape) < self.rate)
 
-    def gaps(self, image: Source) -> np.ndarray:
+    def read(self, image: Source) -> np.ndarray:
+        """The values (H, W) that were seen."""
+        return read_binary(image)
+
+    def gaps_of(self, values: np.ndarray) -> np.ndarray:
+        """How much more each pixel costs on than off, given its value alone."""
         odds = np.float32(math.log((1 - self.rate) / self.rate))
-        return np.where(read_binary(image), -odds, odds)
+        return np.where(values, -odds, odds)
+
+    def gaps(self, image: Source) -> np.ndarray:
+        return self.gaps_of(self.read(image))
+
+    def with_evidence_times(self, factor: float) -> "Flip":
+        """The flips under which a pixel's gap is so many times as large."""
+        return Flip(1 / (1 + (1 / self.rate - 1) ** factor))
+
+    def describe(self) -> str:
+        return f"flips at a rate of {self.rate:g}"
 
 
 @attrs.frozen
@@ -79,30 +127,36 @@ class Gaussian:
     def corrupt(self, truth: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         return rng.normal(np.where(truth, self.on, self.off), self.sigma)
 
-    def gaps(self, image: Source) -> np.ndarray:
+    def read(self, image: Source) -> np.ndarray:
+        """The values (H, W) that were seen, in the units of the means."""
         stored = read_samples(image)
         with named(image):
-            values = self._grey_values(stored, isinstance(image, np.ndarray) and image.ndim == 2)
+            values = _grey_values(image, stored, self._white(stored))
             self._check_scale(values, stored)
+        return values
+
+    def gaps_of(self, values: np.ndarray) -> np.ndarray:
+        """How much more each pixel costs on than off, given its value alone."""
         middle = (self.on + self.off) / 2
         return ((middle - values) * (self.on - self.off) / self.sigma**2).astype(np.float32)
 
-    def _grey_values(self, stored: Samples, is_grey_array: bool) -> np.ndarray:
-        """The image (H, W), in the units of the means."""
+    def gaps(self, image: Source) -> np.ndarray:
+        return self.gaps_of(self.read(image))
+
+    def with_evidence_times(self, factor: float) -> "Gaussian":
+        """The noise under which the means are so many times as many deviations apart."""
+        return Gaussian(self.off, self.on, self.sigma / factor)
+
+    def describe(self) -> str:
+        return f"Gaussian noise with off {self.off:g}, on {self.on:g} and sigma {self.sigma:g}"
+
+    def _white(self, stored: Samples) -> int:
         top = max(self.off, self.on)
-        if stored.values.dtype == bool and top > 1:
-            at_its_values = False
-        else:
-            at_its_values = is_grey_array or (stored.white is None and not stored.has_opacity)
-        if at_its_values:
-            return stored.values.mean(axis=2, dtype=float)
-        if top <= 1 and self.sigma < 1:
-            white = 1
-        elif top <= WHITE_8_BITS:
-            white = WHITE_8_BITS
-        else:
-            white = WHITE_16_BITS
-        return grey(scaled(stored, stored.white or 1)) * np.float32(white)
+        if top <= 1 and (self.sigma < 1 or stored.values.dtype == bool):
+            return 1
+        if top <= WHITE_8_BITS:
+            return WHITE_8_BITS
+        return WHITE_16_BITS
 
     def _check_scale(self, values: np.ndarray, stored: Samples) -> None:
         """Means on another scale than the image's would turn every pixel the same way."""

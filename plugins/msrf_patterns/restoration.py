@@ -1,21 +1,31 @@
-"""Restore, complete and dream: each builds the model of an image, and asks a backend."""
+"""Restore, complete and dream: each builds the model of an image, and asks a backend.
 
-import itertools
-from collections.abc import Iterator
+    E(x) = the patterns' costs of x + sum over pixels of gap * x
+
+A pixel's *gap* is how much more it costs on than off, by what was seen. Every backend gets that one model.
+"""
+
+import math
+from functools import partial
 from typing import TypeAlias
 
 import attrs
+import networkx as nx
 import numpy as np
 
 import msrf_graph as mg
 from msrf_graph.files import PathLike
 from msrf_imaging.reading.files import Source
 from msrf_patterns import sampling
-from msrf_patterns.factor import graph_of
+from msrf_patterns.estimate import Estimate
+from msrf_patterns.factor import Patterns, graph_of
 from msrf_patterns.model import PatternModel
 from msrf_patterns.observations import Noise, read_binary
+from msrf_patterns.sightings import is_dark_on_light, sight
+from msrf_patterns.tiles import tiles_of
 
 SWEEPS = 2000
+CONTEXT_SWEEPS = 1000  # a model with a context network has less left to find
 DREAM_SWEEPS = 4000
 MAX_DREAMED = 4_000_000
 
@@ -24,19 +34,7 @@ _TILE = 1024
 _MARGIN = 128
 
 Model: TypeAlias = PatternModel | PathLike | None
-
-
-@attrs.frozen(eq=False)
-class Estimate:
-    """An image that inference gave. numpy and matplotlib take it as an array."""
-
-    image: np.ndarray = attrs.field(repr=False)
-    """p(pixel on), or the best binary image that was found."""
-    backend: str
-    exact: bool
-
-    def __array__(self, dtype: np.dtype | None = None, copy: bool | None = None) -> np.ndarray:
-        return np.array(self.image, dtype, copy=copy)
+Solver: TypeAlias = str | mg.Backend | None
 
 
 def model_of(model: Model, shipped: str) -> PatternModel:
@@ -50,32 +48,60 @@ def restore(
     noise: Noise | None = None,
     *,
     model: Model = None,
+    dark: bool | None = None,
     best: bool = False,
-    sweeps: int = SWEEPS,
-    backend: str | mg.Backend = "gibbs",
+    sweeps: int | None = None,
+    backend: Solver = None,
     rng: int | np.random.Generator | None = 0,
 ) -> Estimate:
     """The posterior of the binary image behind a noisy one or, with `best`, the annealed best image.
 
     Parameters
     ----------
-    noise : `Flip` or `Gaussian`. Leave it out for a model that was learned from pairs
+    noise : `Flip` or `Gaussian`. If it is left out it is estimated, unless the model was learned from pairs.
+        One that the image contradicts is an error
     model : a `PatternModel` or its file. By default, the shipped model of contours
-    sweeps : of each of two chains, if `backend` is "gibbs". Time grows with them, and error falls
+    dark : whether on is darker than off. By default, off is what the border mostly shows
+    sweeps : of each chain of the Gibbs sampler. Time grows with them, and error falls
+    backend : by default, two chains of `mg.Gibbs`
     """
     model = model_of(model, "posterior")
-    check_noise(model, noise)
-    gaps = noise.gaps(image) if noise else model.evidence.gaps(image)  # type: ignore[union-attr]
-    return _infer(model, gaps, best, sweeps, backend, rng)
+    gaps, noise, dark = _seen(image, noise, model, dark)
+    estimate = _infer(model, gaps, best, _solver(backend, sweeps, model), rng)
+    return attrs.evolve(estimate, noise=noise, dark=dark)
 
 
-def check_noise(model: PatternModel, noise: Noise | None) -> None:
-    if noise is None and model.evidence is None:
-        raise mg.ModelError(
-            "give the noise, as flips or as Gaussian; this model has not learned it from pairs"
-        )
-    if noise is not None and model.evidence is not None:
-        raise mg.ModelError("this model learned its noise from pairs, so give no other")
+def restoration_graph(
+    image: Source, noise: Noise | None = None, *, model: Model = None, dark: bool | None = None
+) -> nx.Graph:
+    """The model that `restore` solves, to query or to add factors to. Its one node, "x", is the image.
+
+    Examples
+    --------
+    >>> from msrf_patterns import Flip
+    >>> graph = restoration_graph(np.eye(3, dtype=bool), Flip(0.1))
+    >>> mg.marginals(graph, "enumerate")["x"].shape
+    (3, 3, 2)
+    """
+    model = model_of(model, "posterior")
+    gaps, _, _ = _seen(image, noise, model, dark)
+    return graph_of(model.factor_for(gaps.shape), gaps.shape, sampling.costs_of(gaps))
+
+
+def check_noise(model: PatternModel, noise: Noise | None, dark: bool | None) -> None:
+    if model.evidence and (noise is not None or dark is not None):
+        raise mg.ModelError("this model learned its noise and polarity from pairs, so give no other")
+
+
+def _seen(
+    image: Source, noise: Noise | None, model: PatternModel, dark: bool | None
+) -> tuple[np.ndarray, Noise | None, bool]:
+    """The gaps (H, W), with the noise and the polarity that they were found under."""
+    check_noise(model, noise, dark)
+    if model.evidence:
+        return model.evidence.gaps(image), None, False
+    sighting = sight(image, noise, model, dark)
+    return model.in_context(sighting.gaps), sighting.noise, sighting.dark
 
 
 def complete(
@@ -83,16 +109,23 @@ def complete(
     unknown: Source,
     *,
     model: Model = None,
+    dark: bool | None = None,
     best: bool = False,
-    sweeps: int = SWEEPS,
-    backend: str | mg.Backend = "gibbs",
+    sweeps: int | None = None,
+    backend: Solver = None,
     rng: int | np.random.Generator | None = 0,
 ) -> Estimate:
     """The stochastic completion field: p(pixel on), given the pixels outside the white of `unknown`."""
+    model = model_of(model, "prior")
     hidden = read_binary(unknown)
-    known = read_binary(image, ignoring=hidden)
-    gaps = np.where(hidden, np.float32(0), np.where(known, -np.float32(np.inf), np.float32(np.inf)))
-    return _infer(model_of(model, "prior"), gaps, best, sweeps, backend, rng)
+    white = read_binary(image, ignoring=hidden)
+    if dark is None:
+        mostly_white = 2 * np.count_nonzero(white[~hidden]) > np.count_nonzero(~hidden)
+        dark = is_dark_on_light(np.where(hidden, mostly_white, white), model)
+    gaps = np.where(white ^ dark, -np.float32(np.inf), np.float32(np.inf))
+    gaps[hidden] = 0
+    gaps = model.in_context(gaps)
+    return attrs.evolve(_infer(model, gaps, best, _solver(backend, sweeps, model), rng), dark=dark)
 
 
 def dream(
@@ -109,52 +142,60 @@ def dream(
     return sampling.draws(model_of(model, "prior"), shape, n, sweeps, np.random.default_rng(rng))
 
 
-def _tiles(shape: tuple[int, ...]) -> Iterator[tuple[tuple[slice, ...], ...]]:
-    """Each tile with its margin, its place in that, and its place in the image."""
-    sides = []
-    for size in shape:
-        step = size if size <= _TILE + 2 * _MARGIN else _TILE
-        cuts = []
-        for first in range(0, size, step):
-            start = max(first - _MARGIN, 0)
-            padded = slice(start, first + step + _MARGIN)
-            inner = slice(first - start, first - start + step)
-            cuts.append((padded, inner, slice(first, first + step)))
-        sides.append(cuts)
-    return (tuple(zip(*pair)) for pair in itertools.product(*sides))
+def _solver(backend: Solver, sweeps: int | None, model: PatternModel) -> str | mg.Backend:
+    """`sweeps` go to the Gibbs sampler, whether it was given by name or as an object."""
+    if backend is None:
+        backend = sampling.default_sampler(_usual_sweeps(model))
+    elif backend == "gibbs":
+        backend = mg.Gibbs()
+    if isinstance(backend, mg.Gibbs) and sweeps is not None:
+        return attrs.evolve(backend, sweeps=sweeps)
+    return backend
+
+
+def _usual_sweeps(model: PatternModel) -> int:
+    if model.evidence:
+        return model.evidence.sweeps
+    return CONTEXT_SWEEPS if model.context else SWEEPS
 
 
 def _infer(
     model: PatternModel,
     gaps: np.ndarray,
     best: bool,
-    sweeps: int,
     backend: str | mg.Backend,
     rng: int | np.random.Generator | None,
 ) -> Estimate:
     """A large image goes in overlapping tiles, which bounds the memory."""
-    result = np.empty(gaps.shape, bool if best else np.float32)
-    generator = np.random.default_rng(rng)
-    tiles = list(_tiles(gaps.shape))
-    for padded, inner, place in tiles:
-        tile = _infer_tile(model, gaps[padded], best, sweeps, backend, generator)
-        result[place] = tile.image[inner]
-    return Estimate(result, tile.backend, tile.exact and len(tiles) == 1)
+    solve = partial(_solve, model, model.factor_for(gaps.shape), best, backend, np.random.default_rng(rng))
+    tiles = tiles_of(gaps.shape, _TILE, _MARGIN)
+    if len(tiles) == 1:
+        return solve(gaps)
+    image = np.empty(gaps.shape, bool if best else np.float32)
+    converged = True
+    error = math.inf if best else 0.0  # bounds on the tiles' energies prove none on the whole's
+    for tile in tiles:
+        part = solve(gaps[tile.padded])
+        image[tile.place] = part.image[tile.inner]
+        converged = converged and part.converged
+        if not best:
+            error += part.error * image[tile.place].size / image.size
+    return Estimate(image, part.backend, False, converged, error)
 
 
-def _infer_tile(
+def _solve(
     model: PatternModel,
-    gaps: np.ndarray,
+    factor: Patterns,
     best: bool,
-    sweeps: int,
     backend: str | mg.Backend,
     rng: np.random.Generator,
+    gaps: np.ndarray,
 ) -> Estimate:
-    if backend == "gibbs":
-        return Estimate(sampling.infer(model, gaps, best, sweeps, rng), "gibbs", exact=False)
-    graph = graph_of(model.factor, gaps.shape, sampling.costs_of(gaps))
+    graph = graph_of(factor, gaps.shape, sampling.costs_of(gaps))
+    if isinstance(backend, mg.Gibbs):
+        backend = sampling.prepared(backend, model, gaps, rng)
     if best:
         assignment = mg.most_probable(graph, backend, rng=rng)
-        return Estimate(assignment["x"], assignment.backend, assignment.exact)
+        return Estimate.of(assignment["x"].astype(bool), assignment)
     marginals = mg.marginals(graph, backend, rng=rng)
-    return Estimate(marginals["x"][..., 1], marginals.backend, marginals.exact)
+    return Estimate.of(marginals["x"][..., 1].astype(np.float32), marginals)

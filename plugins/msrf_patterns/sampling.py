@@ -1,27 +1,30 @@
-"""How `restore` and `complete` run the Gibbs backend, so that several levels beat one in a few seconds.
+"""Where the Gibbs sampler's chains start, and how long they run. None of it changes what they sample.
 
-- A new contour must pay for two ends at every level, so chains of the whole model are slow to find faint
-  ones. They burn in under the one-level model, and then keep a quarter of it.
-- The pyramid favours contours that fall well on its grid. So the image is shifted on that grid from time to
-  time, and the answer averages over the alignments.
+A new contour must pay for two ends at every level, so chains of the whole model are slow to find faint ones.
+They therefore start where chains of the one-level model end.
 """
 
-import warnings
+import math
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+import attrs
 import numpy as np
+from scipy.special import expit
 
 import msrf_graph as mg
-from msrf_patterns.factor import Patterns, graph_of
+from msrf_patterns.factor import graph_of
 from msrf_patterns.model import PatternModel
 
 _CHAINS = 2
-_KEPT = 0.25  # of the one-level model
-_STAY = 60  # sweeps at one alignment
-_SHIFTS = 8  # alignments along a side
-_BURN_IN = 15  # one sweep of it for so many that are kept
-_SMALLEST = 32  # pixels across, below which an image is sampled under its model as that is
+_START_SHARE = 15  # one sweep of the one-level model, for so many that are kept
 _SURE = 4.0  # nats of evidence at which a pixel starts on
+_ROUGH_SWEEPS = 40
+_NOT_JUDGED = math.inf  # the tolerance of a run whose ends are wanted, and not its marginals
+
+# A run has converged if its error is under this share of the figure's area, or this much a pixel.
+_TOLERATED_SHARE = 0.25
+_TOLERATED_ERROR = 0.002
 
 
 def costs_of(gaps: np.ndarray) -> np.ndarray:
@@ -29,60 +32,46 @@ def costs_of(gaps: np.ndarray) -> np.ndarray:
     return np.stack([np.maximum(-gaps, 0), np.maximum(gaps, 0)], axis=-1)
 
 
-def infer(
-    model: PatternModel, gaps: np.ndarray, best: bool, sweeps: int, rng: np.random.Generator
-) -> np.ndarray:
-    """p(pixel on), or the annealed best image."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", mg.ConvergenceWarning)  # among so many pixels, some always fail R-hat
-        costs = costs_of(gaps)
-        single = graph_of(model.one_level().factor, gaps.shape, costs)
-        burn_in = mg.Gibbs(max(sweeps // _BURN_IN, 1), 0, _CHAINS, init=[{"x": gaps < -_SURE}] * _CHAINS)
-        starts = mg.marginals(single, burn_in, rng=rng).ends
-        aided = len(model.costs) > 1 and min(gaps.shape) >= _SMALLEST
-        if aided and not best:
-            return _over_alignments(model, costs, [start["x"] for start in starts], sweeps, rng)
-        graph = graph_of(_blended(model) if aided else model.factor, gaps.shape, costs)
-        gibbs = mg.Gibbs(sweeps, 0, _CHAINS, init=starts, hot=1.0)
-        if best:
-            return mg.most_probable(graph, gibbs, rng=rng)["x"]
-        return mg.marginals(graph, gibbs, rng=rng)["x"][..., 1]
+def default_sampler(sweeps: int) -> mg.Gibbs:
+    return mg.Gibbs(sweeps, burn_in=0, chains=_CHAINS)
+
+
+def prepared(gibbs: mg.Gibbs, model: PatternModel, gaps: np.ndarray, rng: np.random.Generator) -> mg.Gibbs:
+    """The sampler, with whatever it leaves open chosen to suit a field of patterns."""
+    if gibbs.hot is None:
+        gibbs = attrs.evolve(gibbs, hot=1.0)  # any hotter, and the contours melt for good
+    if gibbs.init is not None:
+        return gibbs
+    starts = _on_one_level(model, gaps, gibbs.chains, max(gibbs.sweeps // _START_SHARE, 2), rng).ends
+    if gibbs.tolerance is None:
+        on = float(np.mean([start["x"] for start in starts]))
+        gibbs = attrs.evolve(gibbs, tolerance=max(_TOLERATED_SHARE * min(on, 1 - on), _TOLERATED_ERROR))
+    return attrs.evolve(gibbs, init=starts)
+
+
+def rough_posterior(model: PatternModel, gaps: np.ndarray) -> np.ndarray:
+    """p(pixel on), given each pixel's own gap, in a fraction of a second."""
+    if model.context:
+        return expit(-gaps - model.context.of(gaps, views=1))
+    return _on_one_level(model, gaps, _CHAINS, _ROUGH_SWEEPS, np.random.default_rng(0))["x"][..., 1]
 
 
 def draws(
     model: PatternModel, shape: tuple[int, int], n: int, sweeps: int, rng: np.random.Generator
 ) -> np.ndarray:
     """The ends of n chains on the prior, which spend the first half of their sweeps on one level."""
-    ends: list[Any] = [{"x": np.zeros(shape, bool)}] * n
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", mg.ConvergenceWarning)  # one draw a chain cannot be judged
-        for stage in (model.one_level(), model):
-            gibbs = mg.Gibbs(1, sweeps // 2, n, init=ends)
-            ends = mg.marginals(graph_of(stage.factor, shape), gibbs, rng=rng).ends
+    ends: Sequence[Mapping[Any, Any]] = [{"x": np.zeros(shape, bool)}] * n
+    for stage in (model.one_level(), model):
+        gibbs = mg.Gibbs(2, sweeps // 2, n, init=ends, tolerance=_NOT_JUDGED)
+        ends = mg.marginals(graph_of(stage.factor, shape), gibbs, rng=rng).ends
     return np.array([end["x"] for end in ends], bool)
 
 
-def _blended(model: PatternModel) -> Patterns:
-    costs = (1 - _KEPT) * model.costs
-    costs[0] += _KEPT * model.single_costs
-    return Patterns(costs, proposal=model.single_costs)
-
-
-def _over_alignments(
-    model: PatternModel, costs: np.ndarray, states: list[np.ndarray], sweeps: int, rng: np.random.Generator
-) -> np.ndarray:
-    """p(pixel on), averaged over shifts of the image on the pyramid's grid."""
-    height, width = costs.shape[:2]
-    margin = (0, _SHIFTS - 1)  # nothing is known of it
-    costs = np.pad(costs, [margin, margin, (0, 0)])
-    states = [np.pad(image, margin) for image in states]
-    field = mg.compile(graph_of(_blended(model), costs.shape[:2]))
-    total = np.zeros((height, width))
-    for first in range(0, sweeps, _STAY):
-        count = min(_STAY, sweeps - first)
-        shift = rng.integers(_SHIFTS, size=2)
-        gibbs = mg.Gibbs(count, 0, _CHAINS, init=[{"x": np.roll(image, shift, (0, 1))} for image in states])
-        answer = mg.marginals(field, gibbs, costs={"x": np.roll(costs, shift, (0, 1))}, rng=rng)
-        states = [np.roll(end["x"], -shift, (0, 1)) for end in answer.ends]
-        total += count * answer["x"][shift[0] :, shift[1] :][:height, :width, 1]
-    return total / sweeps
+def _on_one_level(
+    model: PatternModel, gaps: np.ndarray, chains: int, sweeps: int, rng: np.random.Generator
+) -> mg.Marginals:
+    """A run of the one-level model, whose second half is kept."""
+    graph = graph_of(model.one_level().factor, gaps.shape, costs_of(gaps))
+    kept = max(sweeps // 2, 2)
+    gibbs = mg.Gibbs(kept, sweeps - kept, chains, init=[{"x": gaps < -_SURE}] * chains, tolerance=_NOT_JUDGED)
+    return mg.marginals(graph, gibbs, rng=rng)

@@ -53,6 +53,9 @@ class Gibbs(Iterative):
     `hot`, which by default follows the costs. `moves=False` declines the moves that factors offer.
     Without `init`, half of the chains start at random and half at low energy.
     `init` may also be a list with a whole assignment for each chain: `init=answer.ends` resumes a run.
+
+    A run has converged if no variable's R-hat is above 1.05. Among the pixels of a large image some always
+    are, so it has also converged if its `.error`, a mean over the variables, is within `tolerance`.
     """
 
     name: ClassVar[str] = "gibbs"
@@ -64,6 +67,7 @@ class Gibbs(Iterative):
     init: ByNode | Sequence[ByNode] | None = attrs.field(default=None, eq=False, repr=False)
     moves: bool = True
     hot: float | None = setting(None, 1e-9)
+    tolerance: float | None = setting(None, 0.0)
 
     def start(self, field: Field, query: str, rng: np.random.Generator) -> "ChainsRun":
         if query == "most_probable":
@@ -220,9 +224,12 @@ class _Sampling(ChainsRun):
             for chain, cold in zip(self.chains[-count:], cold_starts(self.field, count)):
                 chain.cold = cold
             self.work += count * sampler.effort_for(schedule.quench_sweeps, schedule.total)
+        self.tolerance = settings.tolerance
 
     def solution(self) -> Solution:
         marginals, r_hat, error, advice = pool(self.sampler, self.chains, self.schedule.kept(self.swept))
+        if error is not None and self.tolerance is not None and error <= self.tolerance:
+            advice = ""
         ends = np.array([chain.states for chain in self.chains])
         return Solution(
             marginals,

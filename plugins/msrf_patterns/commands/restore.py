@@ -15,18 +15,29 @@ from msrf_graph import batches, files
 from msrf_imaging import batch
 from msrf_imaging.batch.journal import digest
 from msrf_imaging.reading.files import File, image_paths
+from msrf_imaging.reading.samples import WHITE_16_BITS
 from msrf_patterns import restoration
-from msrf_patterns.commands.options import Flips, ModelFile, Normal, Sweeps, noises_of
+from msrf_patterns.commands.options import Flips, ModelFile, Normal, noises_of
+from msrf_patterns.estimate import Estimate
+from msrf_patterns.model import PatternModel
 from msrf_patterns.observations import read_binary
-from msrf_patterns.restoration import Estimate
 
 _SOURCE = "msrf source"  # a PNG text chunk: the fingerprint of the input and the settings
 
 Images = Annotated[list[str], typer.Argument(metavar="IMAGE...", help="Images, or folders of them.")]
 Folder = Annotated[Path, typer.Option("-o", "--output", metavar="DIR", help="Gets STEM.png for each image.")]
 Best = Annotated[bool, typer.Option("--map", help="Write the annealed best image, not the posterior.")]
-Solver = Annotated[str, typer.Option(metavar="NAME", help="See `msrf plugins`.")]
+Solver = Annotated[
+    str | None, typer.Option(metavar="NAME", help="See `msrf plugins`. Default: two Gibbs chains.")
+]
 Single = Annotated[bool, typer.Option("--one-level", help="Use the model's one-level version.")]
+Length = Annotated[
+    int | None, typer.Option("--sweeps", min=1, help="Of each chain. Time grows with them, and error falls.")
+]
+Dark = Annotated[
+    bool | None,
+    typer.Option("--dark/--light", help="Which is on. Default: off is what the border mostly shows."),
+]
 
 
 def restore(
@@ -34,41 +45,42 @@ def restore(
     output: Folder,
     flip: Flips = None,
     gaussian: Normal = None,
+    dark: Dark = None,
     model: ModelFile = None,
     best: Best = False,
-    sweeps: Sweeps = restoration.SWEEPS,
-    backend: Solver = "gibbs",
+    sweeps: Length = None,
+    backend: Solver = None,
     one_level: Single = False,
     seed: batch.Seed = 0,
     jobs: batch.Jobs = 1,
     scheduler: batch.Scheduler = None,
     resume: batch.Resume = False,
 ) -> None:
-    """Restore noisy binary images. Writes p(pixel on) as 16-bit grey."""
-    if len(noises := noises_of(flip, gaussian)) > 1:
+    """Restore noisy binary images, or trace photographs with a learned model. Writes p(pixel on) in 16 bits.
+
+    A noise that is not given is estimated, for each image.
+    """
+    noises = noises_of(flip, gaussian)
+    if len(noises) > 1:
         raise mg.Error("give --flip or --gaussian, not both")
-    loaded, noise = restoration.model_of(model, "posterior"), noises[0] if noises else None
-    restoration.check_noise(loaded, noise)
-    settings: dict[str, Any] = {
-        "best": best,
-        "sweeps": sweeps,
-        "backend": backend,
-        "rng": seed,
-        "noise": noise,
-    }
-    infer = partial(restoration.restore, model=loaded.one_level() if one_level else loaded, **settings)
+    noise = noises[0] if noises else None
+    loaded = _model(model, "posterior", one_level)
+    restoration.check_noise(loaded, noise, dark)
+    settings: dict[str, Any] = {"dark": dark, "best": best, "sweeps": sweeps, "backend": backend, "rng": seed}
+    infer = partial(restoration.restore, noise=noise, model=loaded, **settings)
     with batch.Batch(jobs, scheduler, resume) as work:
-        _write_all(work, infer, (settings, one_level, loaded.fingerprint()), images, output, [model])
+        _write_all(work, infer, (settings, noise, loaded.fingerprint()), images, output, [model])
 
 
 def complete(
     images: Images,
     unknown: Annotated[Path, typer.Option(metavar="MASK", help="White where the pixels are not known.")],
     output: Folder,
+    dark: Dark = None,
     model: ModelFile = None,
     best: Best = False,
-    sweeps: Sweeps = restoration.SWEEPS,
-    backend: Solver = "gibbs",
+    sweeps: Length = None,
+    backend: Solver = None,
     one_level: Single = False,
     seed: batch.Seed = 0,
     jobs: batch.Jobs = 1,
@@ -76,14 +88,19 @@ def complete(
     resume: batch.Resume = False,
 ) -> None:
     """Fill in the unknown part of binary images. Writes the stochastic completion field, as 16-bit grey."""
-    loaded, mask = restoration.model_of(model, "prior"), read_binary(unknown)
-    settings: dict[str, Any] = {"best": best, "sweeps": sweeps, "backend": backend, "rng": seed}
-    infer = partial(
-        restoration.complete, unknown=mask, model=loaded.one_level() if one_level else loaded, **settings
-    )
-    fingerprint = settings, one_level, loaded.fingerprint(), mask.tobytes()
+    loaded = _model(model, "prior", one_level)
+    mask = read_binary(unknown)
+    settings: dict[str, Any] = {"dark": dark, "best": best, "sweeps": sweeps, "backend": backend, "rng": seed}
+    infer = partial(restoration.complete, unknown=mask, model=loaded, **settings)
     with batch.Batch(jobs, scheduler, resume) as work:
-        _write_all(work, infer, fingerprint, images, output, [model, unknown])
+        _write_all(
+            work, infer, (settings, loaded.fingerprint(), mask.tobytes()), images, output, [model, unknown]
+        )
+
+
+def _model(path: Path | None, shipped: str, one_level: bool) -> PatternModel:
+    model = restoration.model_of(path, shipped)
+    return model.one_level() if one_level else model
 
 
 def _write_all(
@@ -94,21 +111,18 @@ def _write_all(
     folder: Path,
     inputs: list[Path | None],
 ) -> None:
-    paths, fingerprint = image_paths(images), digest(mg.__version__, *settings)
-    jobs = zip(paths, batch.targets_in(folder, paths, inputs))
+    paths = image_paths(images)
+    fingerprint = digest(mg.__version__, *settings)
     waiting = [
         (path, target)
-        for path, target in jobs
+        for path, target in zip(paths, batch.targets_in(folder, paths, inputs))
         if target and not (work.resume and _is_done(path, target, fingerprint))
     ]
-    statuses = set()
-    for at, (png, status) in work.each(
-        partial(_png, infer, fingerprint), [path for path, _ in waiting], "Restoring"
-    ):
-        files.write_bytes(waiting[at][1], png)
-        statuses.add(status)
-    for status in statuses:
-        batches.note(f"solved by {status}")
+    solve = partial(_png, infer, fingerprint)
+    for at, (png, report) in work.each(solve, [path for path, _ in waiting], "Restoring"):
+        path, target = waiting[at]
+        files.write_bytes(target, png)
+        batches.note(f"{path}: {report}")
 
 
 def _is_done(path: str, target: Path, fingerprint: str) -> bool:
@@ -120,7 +134,10 @@ def _is_done(path: str, target: Path, fingerprint: str) -> bool:
 
 
 def _png(infer: Callable[[File], Estimate], fingerprint: str, file: File) -> tuple[bytes, str]:
-    estimate, buffer, notes = infer(file), io.BytesIO(), PngImagePlugin.PngInfo()
+    estimate = infer(file)
+    notes = PngImagePlugin.PngInfo()
     notes.add_text(_SOURCE, digest(fingerprint, file.data))
-    Image.fromarray(np.round(estimate.image * 65535.0).astype(np.uint16)).save(buffer, "png", pnginfo=notes)
-    return buffer.getvalue(), f"{estimate.backend}, {'exact' if estimate.exact else 'approximate'}"
+    buffer = io.BytesIO()
+    greys = np.round(estimate.image * float(WHITE_16_BITS)).astype(np.uint16)
+    Image.fromarray(greys).save(buffer, "png", pnginfo=notes)
+    return buffer.getvalue(), str(estimate)

@@ -1,0 +1,135 @@
+"""A U-Net, from the gaps of an image to the context of each pixel.
+
+A level halves its input's size, refines it, adds what the next level makes of it, refines it again, and
+returns to the size that it was given. The sizes below are part of the pattern model's file format.
+"""
+
+import math
+from collections.abc import Iterator
+from functools import partial
+
+import attrs
+import numpy as np
+
+import msrf_graph as mg
+from msrf_graph.kernels import in_parallel, one_blas_thread
+from msrf_patterns.context.layers import Back, convolve, fold, refine, unfold
+from msrf_patterns.tiles import tiles_of
+
+LEVELS = ((40, 2), (64, 2), (64, 1))  # channels; residual layers on each side of the next level
+PERIOD = 2 ** len(LEVELS)  # the side of a coarsest pixel
+
+SHARE = 0.3
+
+_INPUTS = 2  # the evidence, and ones that mark what is inside the image
+_SATURATION = 4.0  # nats: beyond them a pixel is as good as known, and tells its neighbours no more
+_INPUT_RANGE = 3.0  # gives the evidence of heavy noise a size of about 1
+_BLANK = 5.0  # the context before learning, in nats: about one pixel in 150 is on
+_VIEWS = 8  # the rotations and mirror images of a square
+_REACH = 56  # pixels: no input from further away affects an output
+_TILE = 384  # with its margins it takes about 200 MB on each thread
+
+Filters = Iterator[tuple[np.ndarray, np.ndarray | None]]
+"""Each layer's filters in turn, with the place for their gradient."""
+
+
+def _filter_shapes() -> list[tuple[int, ...]]:
+    """(side, side, channels in, channels out) of each layer, in the order in which they run."""
+    down: list[tuple[int, ...]] = []
+    up: list[tuple[int, ...]] = []
+    side = 3
+    inputs = _INPUTS
+    outputs = 1
+    for channels, layers in LEVELS:
+        residual = [(3, 3, channels, channels)] * layers
+        down += [(side, side, 4 * inputs, channels), *residual]
+        up = [*residual, (1, 1, channels, 4 * outputs), *up]
+        side = 1  # the finer level has already looked around
+        inputs = outputs = channels
+    return down + up
+
+
+SHAPES = _filter_shapes()
+SIZE = sum(map(math.prod, SHAPES))
+
+
+def filters_of(weights: np.ndarray) -> list[np.ndarray]:
+    """Each layer's filters, as views of all the `weights` (SIZE,)."""
+    ends = np.cumsum([math.prod(shape) for shape in SHAPES])
+    return [flat.reshape(shape) for flat, shape in zip(np.split(weights, ends[:-1]), SHAPES)]
+
+
+def _level(image: np.ndarray, depth: int, filters: Filters) -> tuple[np.ndarray, Back]:
+    """One level of the U, with all that are coarser."""
+    _, layers = LEVELS[depth]
+    image, back = convolve(fold(image), *next(filters))
+    backs = [unfold, back]
+    for _ in range(layers):
+        image, back = refine(image, *next(filters))
+        backs.append(back)
+    if depth + 1 < len(LEVELS):
+        coarser, back_through_coarser = _level(image, depth + 1, filters)
+        image = image + coarser
+        backs.append(lambda above: above + back_through_coarser(above))
+    for _ in range(layers):
+        image, back = refine(image, *next(filters))
+        backs.append(back)
+    image, back = convolve(image, *next(filters))
+    backs += [back, fold]
+
+    def back_through_all(gradient: np.ndarray) -> np.ndarray:
+        for back in reversed(backs):
+            gradient = back(gradient)
+        return gradient
+
+    return unfold(image), back_through_all
+
+
+def run(gaps: np.ndarray, filters: Filters, shift: tuple[int, int] = (0, 0)) -> tuple[np.ndarray, Back]:
+    """The context (H, W) of an image that lies `shift` pixels into the grid of the coarsest level."""
+    padding = [(before, -(before + size) % PERIOD) for before, size in zip(shift, gaps.shape)]
+    inside = tuple(slice(before, before + size) for before, size in zip(shift, gaps.shape))
+    evidence = -_INPUT_RANGE * np.tanh(gaps / _SATURATION)
+    inputs = np.stack([evidence, np.ones_like(evidence)], axis=-1, dtype=np.float32)
+    outputs, back = _level(np.pad(inputs, [*padding, (0, 0)]), 0, filters)
+    return _BLANK + outputs[*inside, 0], lambda gradient: back(np.pad(gradient, padding)[..., None])
+
+
+def _weights(weights: np.ndarray) -> np.ndarray:
+    """They are kept as 16-bit floats, which halves a model's file and changes no answer visibly."""
+    if np.shape(weights) != (SIZE,):
+        raise mg.ModelError(f"a context network has {SIZE:,} weights, not {np.shape(weights)}")
+    return mg.frozen_array(weights, "the context network's weights").astype(np.float16)
+
+
+@attrs.frozen(eq=False, repr=False)
+class Context:
+    """A learned network, and the `share` of its context that the field of patterns is given.
+
+    Neighbours' contexts come from the same pixels, which the patterns see too. In full they count twice.
+    """
+
+    weights: np.ndarray = attrs.field(converter=_weights)
+    share: float = attrs.field(default=SHARE, converter=float, validator=attrs.validators.ge(0))
+
+    def added_to(self, gaps: np.ndarray) -> np.ndarray:
+        return gaps + self.share * self.of(gaps)
+
+    def of(self, gaps: np.ndarray, views: int = _VIEWS) -> np.ndarray:
+        """The context (H, W), as the mean over turned, mirrored and shifted views of the image."""
+        filters = filters_of(self.weights.astype(np.float32))
+        context = np.empty(gaps.shape, np.float32)
+        with one_blas_thread():
+            for tile in tiles_of(gaps.shape, _TILE, _REACH):
+                seen = in_parallel(partial(_view, gaps[tile.padded], filters), range(views))
+                context[tile.place] = np.mean(seen, axis=0)[tile.inner]
+        return context
+
+
+def _view(gaps: np.ndarray, filters: list[np.ndarray], view: int) -> np.ndarray:
+    mirrored, turns = divmod(view, 4)
+    shift = (3 * view % PERIOD, (5 * view + view // 2) % PERIOD)  # every parity, at every level
+    seen = np.rot90(gaps.T if mirrored else gaps, turns)
+    context, _ = run(seen, ((own, None) for own in filters), shift)
+    context = np.rot90(context, -turns)
+    return context.T if mirrored else context
