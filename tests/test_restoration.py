@@ -9,7 +9,7 @@ from sklearn.metrics import average_precision_score
 
 import msrf_graph as mg
 from msrf_patterns import Flip, Gaussian, PatternModel, complete, dream, learn, restore
-from msrf_patterns.learning import Training
+from msrf_patterns.training import Training
 
 TRUTH = sketch([BOOT * 0.7 + 12 + 6j], (97, 101)) == 0
 

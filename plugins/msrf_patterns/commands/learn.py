@@ -24,6 +24,7 @@ from msrf_patterns.photographs.reading import (
     read_probabilities,
 )
 from msrf_patterns.photographs.training import PhotographTraining
+from msrf_patterns.training import Training
 
 
 def learn(
@@ -34,6 +35,9 @@ def learn(
     levels: Annotated[int, typer.Option(help="Of the OR pyramid.")] = 4,
     flip: Flips = None,
     gaussian: Normal = None,
+    context: Annotated[
+        int, typer.Option(metavar="STEPS", min=0, help="With a noise: also learn a context network.")
+    ] = 0,
     inputs: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Has a photograph for each map, with a like name.")
     ] = None,
@@ -57,7 +61,7 @@ def learn(
 ) -> None:
     """Learn a pattern model: a prior, or one for a noise, for photographs or for a detector's output."""
     noises = noises_of(flip, gaussian)
-    learning.check_kind(noises, inputs, probabilities, masks, wear)
+    learning.check_kind(noises, context, inputs, probabilities, masks, wear)
     paths = image_paths(maps)
     input_paths = _paths_in(inputs) or _paths_in(probabilities, PROBABILITY_SUFFIXES)
     mask_paths = _paths_in(masks)
@@ -66,7 +70,7 @@ def learn(
     if plot:
         pictures.check(plot, [*paths, *input_paths, *mask_paths])
     with batch.Batch(jobs, scheduler) as work:
-        training: learning.Training | PhotographTraining
+        training: Training | PhotographTraining
         if folder := inputs or probabilities:
             input_of = _pair_up(work, paths, input_paths, folder)
             mask_of = None
@@ -83,7 +87,7 @@ def learn(
             )
         else:
             truths = [truth for _, truth in work.each(read_binary, paths, "Reading")]
-            training = learning.Training(truths, levels, noises, wear, steps, seed)
+            training = Training(truths, levels, noises, wear, steps, seed, context)
         if resume and checkpoint.exists():
             training.resume(checkpoint)
         with closing(training.run(checkpoint)) as run:
@@ -94,7 +98,7 @@ def learn(
         if plot:
             pictures.save(plots.draw_patterns(training.maps, training.draws, levels), plot)
         summary = training.model.about
-        if isinstance(training, learning.Training):
+        if isinstance(training, Training):
             summary += f"; the model's counts are within {training.mismatch():.1%} of the data's"
         batches.note(summary)
 

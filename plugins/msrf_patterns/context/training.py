@@ -69,7 +69,7 @@ class ContextLearner:
 
     def _gradient_of_crop(self, step: int, crop: int) -> np.ndarray:
         rng = np.random.default_rng([self.seed, step, crop])
-        truth = _crop_of(self.maps[rng.integers(len(self.maps))], rng)
+        truth = crop_of(self.maps[rng.integers(len(self.maps))], _CROP, rng)
         noise = self.noises[crop % len(self.noises)]
         if rng.random() > _AS_GIVEN:
             noise = noise.with_evidence_times(math.exp(rng.uniform(math.log(_WEAKEST), math.log(_STRONGEST))))
@@ -92,9 +92,10 @@ def gradient_of(weights: np.ndarray, gaps: np.ndarray, truth: np.ndarray) -> np.
     return gradient
 
 
-def _crop_of(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    top, left = (rng.integers(max(size - _CROP, 0) + 1) for size in image.shape)
-    crop = image[top : top + _CROP, left : left + _CROP]
+def crop_of(image: np.ndarray, side: int, rng: np.random.Generator) -> np.ndarray:
+    """A square at a random place, turned and mirrored at random."""
+    top, left = (rng.integers(max(size - side, 0) + 1) for size in image.shape)
+    crop = image[top : top + side, left : left + side]
     if rng.random() < 0.5:
         crop = crop.T
     return np.rot90(crop, int(rng.integers(4)))
