@@ -14,6 +14,7 @@ _OTHER_SCALE = 16  # the scales in use are 256 times apart, and this factor is h
 _GREY_BAND = (
     0.2  # of an image's range, on either side of its middle: a pixel there is neither black nor white
 )
+_AT_ENDS = 0.25  # of a black and white image, JPEG leaves about half at exactly those values
 _ARTEFACTS = 0.05  # grey pixels that JPEG may leave, for each pixel of the rarer colour
 
 
@@ -36,12 +37,20 @@ def read_binary(source: Source, ignoring: np.ndarray | None = None) -> np.ndarra
 
 def read_binary_or_grey(source: Source) -> np.ndarray:
     """Booleans if the image is black and white. Otherwise its own values: to 255, or 65535 in 16 bits."""
-    white, greys = _split(grey(read_contrast(source)))
-    if not greys:
-        return white
     stored = read_samples(source)
     with named(source):
-        return _grey_values(source, stored, WHITE_16_BITS if stored.white == WHITE_16_BITS else WHITE_8_BITS)
+        values = _grey_values(
+            source, stored, WHITE_16_BITS if stored.white == WHITE_16_BITS else WHITE_8_BITS
+        )
+    white, greys = _split(values)
+    if greys or share_at_ends(values) < _AT_ENDS:
+        return values
+    return white
+
+
+def share_at_ends(values: np.ndarray) -> float:
+    """The share of the pixels that have the darkest or the lightest value."""
+    return float(np.mean((values == values.min()) | (values == values.max())))
 
 
 def _split(image: np.ndarray) -> tuple[np.ndarray, int]:

@@ -16,7 +16,7 @@ from msrf_imaging.reading.files import Source, named
 from msrf_patterns import noise_fitting
 from msrf_patterns.model import PatternModel
 from msrf_patterns.noise_fitting import LEAST_RATE, LEAST_SIGMA
-from msrf_patterns.observations import Flip, Gaussian, Noise, read_binary_or_grey
+from msrf_patterns.observations import Flip, Gaussian, Noise, read_binary_or_grey, share_at_ends
 from msrf_patterns.sampling import rough_posterior
 
 _FEWEST_PIXELS = 256  # a smaller image neither contradicts a noise nor has a background
@@ -30,6 +30,8 @@ _MOST_GUESSED_RATE = 0.3
 _FAINT = 1.25  # deviations between the means: the least that is guessed
 _EXTREME = 0.999  # the quantile of a smoothed image that is guessed to be on
 _MEDIAN_DEVIATION = 0.6745  # of a normal variable's size, in standard deviations
+_ONE_DEVIATION = 0.16, 0.5, 0.84  # quantiles of a normal variable
+_CUT_OFF = 0.1  # with more of the pixels at black or white, the file has cut off much of the noise
 _UNEVEN = 2.5  # a background's spread over that of neighbours, above which it is a picture and no noise
 
 
@@ -126,6 +128,8 @@ def _guess_flips(values: np.ndarray) -> Flip:
 def _guess_gaussian(values: np.ndarray, background: float, dark: bool | None) -> list[Noise]:
     """A figure that is lighter than the background, and one that is darker."""
     sigma = _sigma_of_neighbours(values)
+    if share_at_ends(values) > _CUT_OFF:  # neighbours are then too alike, but one side of the bell is whole
+        sigma = max(sigma, np.diff(np.quantile(values, _ONE_DEVIATION)).max())
     smooth = ndimage.uniform_filter(values, 3) - background
     guesses: list[Noise] = []
     for sign in (1, -1):
