@@ -5,6 +5,7 @@ Average precision is over all pixels of all images, with no tolerance.
 
 import argparse
 import resource
+import sys
 import time
 import warnings
 import zlib
@@ -16,6 +17,7 @@ from typing import Any
 import networkx as nx
 import numpy as np
 from PIL import Image
+from scipy.special import expit
 from sklearn.metrics import average_precision_score
 
 import msrf_graph as mg
@@ -24,36 +26,65 @@ from msrf_imaging.reading.figure import figure_of
 from msrf_patterns import Flip, Gaussian, PatternModel, learn, restore
 from msrf_patterns.factor import graph_of
 from msrf_patterns.observations import Noise, read_binary, with_gaps
-from msrf_patterns.restoration import SWEEPS
+
+GOALS: dict[Noise, float] = {Flip(0.2): 0.86, Gaussian(150, 100, 40): 0.82}
+BACKENDS = {"loopy-bp": mg.LoopyBP(100), "relaxation": mg.Relaxation(100)}
 
 
-def row(title: str, truths: list[np.ndarray], noise: Noise, infer: Callable[[np.ndarray], Any]) -> None:
+def row(title: str, truths: list[np.ndarray], noise: Noise, infer: Callable[[np.ndarray], Any]) -> float:
+    """Prints the row, and returns its average precision."""
     noisy = [noise.corrupt(truth, np.random.default_rng(zlib.crc32(truth.tobytes()))) for truth in truths]
     noisy = [image if image.dtype == bool else image.round().clip(0, 255).astype(np.uint8) for image in noisy]
     infer(noisy[0][:8, :8])  # loads the kernels
     start = time.perf_counter()
     found = [np.ravel(infer(image)) for image in noisy]
-    seconds, flat = (time.perf_counter() - start) / len(truths), [truth.ravel() for truth in truths]
-    precisions = [
+    seconds = (time.perf_counter() - start) / len(truths)
+    flat = [truth.ravel() for truth in truths]
+    on_all, on_fifth = (
         average_precision_score(np.concatenate(flat[::n]), np.concatenate(found[::n])) for n in (1, 5)
-    ]
+    )
     wrong = np.mean((np.concatenate(found) > 0.5) != np.concatenate(flat))
-    scores = f"{precisions[0]:.4f} | {precisions[1]:.4f} | {wrong:.3%}"
+    scores = f"{on_all:.4f} | {on_fifth:.4f} | {wrong:.3%}"
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000
     print(f"| {title} | {noise} | {len(truths)} | {scores} | {seconds:.1f} | {peak:.0f} |", flush=True)
+    return float(on_all)
 
 
 def contours(options: argparse.Namespace) -> None:
     truths = [read_binary(path) for path in sorted(options.data.glob("bsds/val/*.png"))[:: options.every]]
     if options.tile > 1:
         truths = [np.tile(truths[0], (options.tile, options.tile))]
+    if options.crop:
+        truths = [middle(truth, options.crop) for truth in truths]
     model = PatternModel.load(options.model) if options.model else PatternModel.shipped("posterior")
-    model = model.one_level() if options.one_level else model
-    backend = {"loopy-bp": mg.LoopyBP(100), "relaxation": mg.Relaxation(100)}.get(options.backend, "gibbs")
+    if options.one_level:
+        model = model.one_level()
+
     noises = [*map(Flip, options.flip), *(Gaussian(150, 100, sigma) for sigma in options.sigma)]
-    for noise in noises or [Flip(0.2), Gaussian(150, 100, 40)]:
-        infer = partial(restore, noise=noise, model=model, sweeps=options.sweeps, backend=backend)
-        row(f"{options.backend}, {len(model.costs)} levels", truths, noise, infer)
+    missed = False
+    for noise in noises or GOALS:
+        if options.network:
+            row("the network alone", truths, noise, partial(by_network, model, noise))
+            continue
+        stated = None if options.estimate else noise
+        backend = BACKENDS.get(options.backend)
+        infer = partial(restore, noise=stated, model=model, sweeps=options.sweeps, backend=backend)
+        precision = row(f"{options.backend}, {len(model.costs)} levels", truths, noise, infer)
+        if not noises and options.every == 1 and precision < GOALS[noise]:
+            print(f"missed the goal of {GOALS[noise]}")
+            missed = True
+    sys.exit(missed)
+
+
+def middle(image: np.ndarray, side: int) -> np.ndarray:
+    top, left = ((size - side) // 2 for size in image.shape)
+    return image[top : top + side, left : left + side]
+
+
+def by_network(model: PatternModel, noise: Noise, image: np.ndarray) -> np.ndarray:
+    """p(pixel on) with no field of patterns."""
+    gaps = noise.gaps(image)
+    return expit(-gaps - model.context.of(gaps))
 
 
 def leaves(options: argparse.Namespace) -> None:
@@ -93,8 +124,11 @@ if __name__ == "__main__":
     parser.add_argument("--leaves", action="store_true")
     parser.add_argument("--model", type=Path)
     parser.add_argument("--one-level", action="store_true")
-    parser.add_argument("--backend", default="gibbs", choices=["gibbs", "loopy-bp", "relaxation"])
-    parser.add_argument("--sweeps", type=int, default=SWEEPS)
+    parser.add_argument("--backend", default="gibbs", choices=["gibbs", *BACKENDS])
+    parser.add_argument("--sweeps", type=int)
+    parser.add_argument("--estimate", action="store_true", help="do not tell `restore` the noise")
+    parser.add_argument("--network", action="store_true", help="the context network alone")
+    parser.add_argument("--crop", type=int, help="take so many pixels square from the middle of each map")
     parser.add_argument("--flip", type=float, action="append", default=[], help="in place of the two noises")
     parser.add_argument("--sigma", type=float, action="append", default=[], help="likewise")
     parser.add_argument("--every", type=int, default=1, help="take every nth map")

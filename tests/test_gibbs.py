@@ -187,3 +187,20 @@ def test_init_and_the_count_of_draws():
     graph = potts(nx.path_graph(3), 50.0)
     draws = mg.sample(graph, mg.Gibbs(sweeps=2, chains=3, init=dict.fromkeys(graph, 1)), n=11, rng=0)
     assert draws[1].tolist() == [1] * 11
+
+
+def test_a_tolerance_judges_the_mean_error_and_a_warning_points_at_the_caller():
+    """One stuck pair among 98 free variables fails R-hat, and adds a hundredth to the mean error."""
+    graph = nx.empty_graph(100)
+    nx.set_node_attributes(graph, 2, "states")
+    graph.add_edge(0, 1, factor=mg.Potts(40))
+    starts = [dict.fromkeys(graph, state) for state in (0, 1)]
+
+    def run(tolerance):
+        return mg.marginals(mg.compile(graph), mg.Gibbs(50, 0, 2, init=starts, tolerance=tolerance), rng=0)
+
+    assert run(0.02).converged
+    for tolerance in (None, 0.002):
+        with pytest.warns(mg.ConvergenceWarning, match="R-hat") as caught:
+            assert not run(tolerance).converged
+        assert caught[0].filename == __file__

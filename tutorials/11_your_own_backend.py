@@ -300,7 +300,7 @@ plt.show()
 # 2. **Check.** For the two binary variables, find the coupling at which one peak becomes two.
 # 3. **Build.** Update all the $q_i$ at once, from their old values. Find a model on which the bound falls.
 # 4. **Build.** Write a backend for `most_probable` that gives each variable in turn its best state, until
-#    none changes. Use `field.energy(states)`, and test it with `check_backend(..., tolerance=np.inf)`.
+#    none changes. Use `field.energy(states)`, and test it with `check_backend`.
 # 5. **Think.** At a very strong coupling the ring has three modes. Predict the gap between $L$ and $\ln Z$.
 # 6. **Think.** Which independent $q$ minimises the divergence the other way round, $\mathrm{KL}(p \,\|\, q)$?
 #    Why do we not use that?

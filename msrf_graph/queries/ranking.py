@@ -122,7 +122,7 @@ def _approximately(field: Field, k: int, solver: Solver) -> list[Assignment]:
         warn(
             f"top found only {len(found):,} of {k:,} assignments, and more may be allowed", ConvergenceWarning
         )
-    warn_unless_converged(found[0], solution, stacklevel=5)
+    warn_unless_converged(found[0], solution)
     return found
 
 

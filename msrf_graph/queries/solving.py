@@ -2,7 +2,6 @@
 
 import math
 import os
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
@@ -159,7 +158,7 @@ def ask(
         given = condition(field, mapping_of(field, evidence), costs)  # type: ignore[arg-type]
         solution = solver.solve(given)
         result = answer(given, solution)
-        warn_unless_converged(result, solution, stacklevel=3)
+        warn_unless_converged(result, solution)
         return result
     results: list[Result] = []
     impossible: dict[int, bool] = {}  # those rows, and whether it is proved
@@ -172,7 +171,7 @@ def ask(
                 result = answer(given, solution)
             if solution.impossible:
                 impossible[len(results)] = solution.exact
-            warn_unless_converged(result, solution, stacklevel=3)
+            warn_unless_converged(result, solution)
             results.append(result)
     except Error as error:
         raise type(error)(f"{row_name(evidence, len(results))}: {error}") from error
@@ -208,13 +207,10 @@ def warn_of_impossible(count: int, total: int, first: str, proved: bool) -> None
     )
 
 
-def warn_unless_converged(answer: Any, solution: Solution, stacklevel: int) -> None:
-    """`stacklevel` counts from the caller, as it would for `warnings.warn`."""
+def warn_unless_converged(answer: Any, solution: Solution) -> None:
     if not answer.converged:
         advice = f": {solution.advice}" if solution.advice else ""
-        warnings.warn(
-            f"{solution.backend} did not converge{advice}", ConvergenceWarning, stacklevel=stacklevel + 1
-        )
+        warn(f"{solution.backend} did not converge{advice}", ConvergenceWarning)
 
 
 def _observed(field: Field, evidence: Any) -> Batch | None:

@@ -48,7 +48,7 @@ def random_model(
 
 _BOND = 4.0  # nats by which a clique prefers its hub's leaves to follow the hub
 _LURE = 1.5  # nats by which a leaf's own costs prefer another state
-_ANCHOR = 14.0  # nats by which a hub's own costs prefer one state: more than its leaves can outweigh
+_ANCHOR = 20.0  # nats by which a hub's own costs prefer one state: more than four leaves' bonds
 
 
 def clear_cut_model(rng: int | np.random.Generator | None = None, *, arity: int = 2) -> nx.Graph:

@@ -63,6 +63,8 @@ class MeanField(mg.Iterative):
         return query in ("marginals", "log_partition")
 
     def start(self, field: mg.Field, query: str, rng: np.random.Generator) -> mg.Run:
+        if not len(field.unary):
+            raise mg.Unsupported("mean field needs at least one variable")
         return Ascent(self, field.tabulated())
 
     def log_partition(self, field: mg.Field, rng: np.random.Generator) -> mg.Solution:

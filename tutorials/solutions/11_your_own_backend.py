@@ -106,9 +106,6 @@ assert np.diff(in_turn).min() > -1e-12 and np.diff(at_once).max() < 0
 # A backend must never return a forbidden configuration. Single changes may not find a way out of one, and
 # then the honest thing is to refuse. Calling `field.energy` for every trial is slow, and a serious version
 # would add up only the factors at the variable, as the package does.
-#
-# By default `check_backend` also wants the best answer on some easy models, and ICM is so short-sighted that
-# it can be trapped even there. With `tolerance=np.inf` we check the rest of the contract.
 
 
 # %%
@@ -130,7 +127,7 @@ class ICM(mg.Backend):
         return mg.Solution(x)
 
 
-check_backend(ICM(), tolerance=np.inf)
+check_backend(ICM())
 
 grid = nx.convert_node_labels_to_integers(nx.grid_2d_graph(6, 6))
 model = potts_model(grid, np.random.default_rng(1).normal(size=(36, 4)), J=1.0)
