@@ -14,7 +14,7 @@ from scipy import ndimage
 from msrf_graph import batches
 from msrf_graph.kernels import in_parallel
 from msrf_patterns.photographs.detector import Detector
-from msrf_patterns.photographs.examples import Example
+from msrf_patterns.photographs.examples import FOLDS, Example
 from msrf_patterns.photographs.features import COLOURS
 from msrf_patterns.photographs.network import Network, fit_network
 from msrf_patterns.photographs.window import Tile, tiles
@@ -22,7 +22,7 @@ from msrf_patterns.photographs.window import Tile, tiles
 _PIXELS = 200_000  # that a stage is fitted to
 _NEAR = 3  # pixels at scale 1. Most mistakes are made this near to a curve,
 _NEAR_SHARE = 0.6  # so this share of the pixels is drawn there
-_PHOTOGRAPH_DECAY, _MAP_DECAY = 0.03, 0.3  # of the networks' weights
+_PHOTOGRAPH_DECAY, _MAP_DECAY = 0.03, 0.15  # of the networks' weights
 _MOST_COLOUR = 1.6  # Colour is scaled at random up to this. It differs more between photographs than within
 
 
@@ -30,26 +30,24 @@ def fit_stage(
     detector: Detector, examples: Sequence[Example], rng: np.random.Generator
 ) -> tuple[Network, ...]:
     """A network for each fold, which has not seen that fold."""
+    reads_photographs = examples[0].seen.planes.ndim == 3
     jobs = [
-        (example, tile, chosen[tile])
+        (detector, example, tile, chosen[tile])
         for example, chosen in zip(examples, _choose(examples, detector.scale, rng))
         for tile in tiles(chosen.shape)
     ]
-
-    def measure(job: tuple[Example, Tile, np.ndarray]) -> tuple[np.ndarray, ...]:
-        example, tile, chosen = job
-        table = detector.features(example.seen, tile, chosen)
-        return table, example.on[tile][chosen], example.folds[tile][chosen]
-
-    table, on, folds = map(np.concatenate, zip(*in_parallel(measure, jobs)))
-    table = np.ascontiguousarray(table)
-    decay = _MAP_DECAY
-    if examples[0].seen.planes.ndim == 3:
-        decay = _PHOTOGRAPH_DECAY
+    table, on, folds = map(np.concatenate, zip(*in_parallel(lambda job: _measure(*job), jobs)))
+    if reads_photographs:
         table[:, :COLOURS] *= rng.uniform(0, _MOST_COLOUR, (len(table), 1))
-    count = 1 + max(int(example.folds.max()) for example in examples)
-    seeds = rng.integers(1 << 31, size=count).tolist()
-    return tuple(batches.together(partial(_fit_without, table, on, folds, decay, seeds), range(count)))
+    decay = _PHOTOGRAPH_DECAY if reads_photographs else _MAP_DECAY
+    seeds = rng.integers(1 << 31, size=FOLDS).tolist()
+    return tuple(batches.together(partial(_fit_without, table, on, folds, decay, seeds), range(FOLDS)))
+
+
+def _measure(detector: Detector, example: Example, tile: Tile, chosen: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The features (n, F), labels (n,) and folds (n,) of the chosen pixels."""
+    table = np.ascontiguousarray(detector.features(example.seen, tile, chosen))
+    return table, example.on[tile][chosen], example.folds[tile][chosen]
 
 
 def _fit_without(

@@ -79,7 +79,7 @@ class Detector:
                 found = np.empty(len(table), np.float32)
                 own = folds[tile][inside]
                 for fold in np.unique(own):
-                    found[own == fold] = networks[fold].log_odds(table)[own == fold]
+                    found[own == fold] = networks[fold].log_odds(table[own == fold])
             log_odds[tile][inside] = found.clip(-SURE, SURE)
 
         in_parallel(fill, tiles(log_odds.shape))

@@ -13,7 +13,7 @@ from msrf_patterns.photographs import lighting
 from msrf_patterns.photographs.detector import MAX_SCALE, Detector, Seen
 from msrf_patterns.photographs.window import Tile, tiles
 
-_FEWEST_FOLDS, _MOST_FOLDS = 3, 5
+FOLDS = 5
 _PIXELS = 2_500_000  # Past this many, learning looks at a choice of tiles, so its time is bounded
 _USUAL_WIDTH = 5.0  # pixels: the mean width of curves up to which the filters have their own size
 _STRAY = 0.02  # the share of the curves' pixels that may lie in a surround
@@ -52,15 +52,14 @@ def prepare(
     has_surround = are_photographs and _avoid_the_surround(curves, images, scale)
     detector = Detector(scale, np.zeros(3) if are_photographs else None, has_surround)
     examples = []
-    for image, on, own, folds, parts in zip(
-        images, curves, known, _folds(curves), _parts(curves, known, rng)
-    ):
+    for index, parts in enumerate(_parts(curves, known, rng)):
         if not parts:
             continue
-        planes, outside = detector.look(image)
+        planes, outside = detector.look(images[index])
+        folds = _folds(curves[index], first=index)
         for part in parts:
             seen = Seen(planes[..., *part].copy(), outside[part].copy())
-            examples.append(Example(seen, on[part], own[part], np.broadcast_to(folds, on.shape)[part]))
+            examples.append(Example(seen, curves[index][part], known[index][part], folds[part]))
     if are_photographs:
         detector = attrs.evolve(detector, mix=_clearest_mix(examples, scale))
     return detector, examples
@@ -80,19 +79,18 @@ def _avoid_the_surround(curves: list[np.ndarray], images: Sequence[np.ndarray], 
     return bool(stray <= _STRAY * sum(map(np.count_nonzero, curves)))
 
 
-def _folds(curves: list[np.ndarray]) -> list[np.ndarray]:
-    """Whole images are held out, if enough have curves. If not, each is cut in strips with equal shares."""
-    with_curves = np.cumsum([on.any() for on in curves])
-    if with_curves[-1] >= _FEWEST_FOLDS:
-        return [np.array(number % min(with_curves[-1], _MOST_FOLDS), np.uint8) for number in with_curves]
-    folds = []
-    for on in curves:
-        counts = [on.sum(axis=axis, keepdims=True) for axis in (0, 1)]
-        by_line = max(counts, key=np.count_nonzero)  # cut across the way in which the curves extend
-        before = np.cumsum(by_line).reshape(by_line.shape) - by_line
-        strips = _FEWEST_FOLDS * before // max(by_line.sum(), 1)
-        folds.append(np.minimum(strips, _FEWEST_FOLDS - 1).astype(np.uint8))
-    return folds
+def _folds(on: np.ndarray, first: int) -> np.ndarray:
+    """Strips that hold equal shares of the curves, so that every network sees most of every photograph.
+
+    Holding out whole photographs needs several, and with five it gave worse networks.
+    """
+    counts = [on.sum(axis=axis, keepdims=True) for axis in (0, 1)]
+    by_line = max(counts, key=np.count_nonzero)  # cut across the way in which the curves extend
+    if not by_line.any():
+        by_line = np.ones_like(by_line)
+    before = np.cumsum(by_line).reshape(by_line.shape) - by_line
+    strips = np.minimum(FOLDS * before // by_line.sum(), FOLDS - 1)
+    return np.broadcast_to(((first + strips) % FOLDS).astype(np.uint8), on.shape)
 
 
 def _parts(curves: list[np.ndarray], known: list[np.ndarray], rng: np.random.Generator) -> list[list[Tile]]:

@@ -11,7 +11,7 @@ from scipy import ndimage
 _BLACK = 0.05  # of the bright level. It is added before the logarithm, which would magnify noise in the dark
 _SURROUND = 0.2  # of the bright level: what is darker may be outside the camera's view
 _WIDEST_CURVE = 25  # pixels at scale 1. The local mean is taken over more, and a surround is wider
-_RIM = 7  # pixels across: the edge of the view is blurred, and half of this is counted as surround
+_RIM = 7  # pixels across: the edge of the view is blurred, and would look like a curve
 _LEAST_CONTRAST = 0.002  # about the rounding of 8 bits, so that a blank image stays blank
 
 
@@ -30,14 +30,14 @@ def surround(image: np.ndarray, scale: float) -> np.ndarray:
     dark = np.pad(dark, side, constant_values=True)
     wide = ndimage.maximum_filter(ndimage.minimum_filter(dark, side), side)
     regions, _ = ndimage.label(wide)
-    outside = (regions == regions[0, 0])[side:-side, side:-side]
-    return ndimage.maximum_filter(outside, _RIM)
+    return (regions == regions[0, 0])[side:-side, side:-side]
 
 
 def flatten(image: np.ndarray, outside: np.ndarray, scale: float) -> np.ndarray:
     """Channels (1 or 3, H, W) whose local mean is 0 and whose median size is 1. They are 0 `outside`."""
     channels = np.moveaxis(np.atleast_3d(image), 2, 0)
     flat = np.zeros(channels.shape, np.float32)
+    outside = ndimage.maximum_filter(outside, _RIM)
     if outside.all():
         return flat
     inside = ~outside
