@@ -14,13 +14,15 @@ import msrf_graph as mg
 from msrf_graph import batches, files
 from msrf_imaging import batch
 from msrf_imaging.batch.journal import digest
-from msrf_imaging.reading.files import File, image_paths
+from msrf_imaging.reading.files import SUFFIXES, File, image_paths
 from msrf_imaging.reading.samples import WHITE_16_BITS
 from msrf_patterns import restoration
 from msrf_patterns.commands.options import Flips, ModelFile, Normal, noises_of
 from msrf_patterns.estimate import Estimate
 from msrf_patterns.model import PatternModel
 from msrf_patterns.observations import read_binary
+from msrf_patterns.photographs.evidence import Curves
+from msrf_patterns.photographs.reading import PROBABILITY_SUFFIXES
 
 _SOURCE = "msrf source"  # a PNG text chunk: the fingerprint of the input and the settings
 
@@ -43,6 +45,9 @@ Dark = Annotated[
 def restore(
     images: Images,
     output: Folder,
+    probabilities: Annotated[
+        bool, typer.Option("--probabilities", help="The images, or .npy files, are your detector's output.")
+    ] = False,
     flip: Flips = None,
     gaussian: Normal = None,
     dark: Dark = None,
@@ -66,10 +71,12 @@ def restore(
     noise = noises[0] if noises else None
     loaded = _model(model, "posterior", one_level)
     restoration.check_noise(loaded, noise, dark)
+    _check_probabilities(loaded, probabilities)
+    paths = image_paths(images, PROBABILITY_SUFFIXES if probabilities else SUFFIXES)
     settings: dict[str, Any] = {"dark": dark, "best": best, "sweeps": sweeps, "backend": backend, "rng": seed}
     infer = partial(restoration.restore, noise=noise, model=loaded, **settings)
     with batch.Batch(jobs, scheduler, resume) as work:
-        _write_all(work, infer, (settings, noise, loaded.fingerprint()), images, output, [model])
+        _write_all(work, infer, (settings, noise, loaded.fingerprint()), paths, output, [model])
 
 
 def complete(
@@ -90,11 +97,12 @@ def complete(
     """Fill in the unknown part of binary images. Writes the stochastic completion field, as 16-bit grey."""
     loaded = _model(model, "prior", one_level)
     mask = read_binary(unknown)
+    paths = image_paths(images)
     settings: dict[str, Any] = {"dark": dark, "best": best, "sweeps": sweeps, "backend": backend, "rng": seed}
     infer = partial(restoration.complete, unknown=mask, model=loaded, **settings)
     with batch.Batch(jobs, scheduler, resume) as work:
         _write_all(
-            work, infer, (settings, loaded.fingerprint(), mask.tobytes()), images, output, [model, unknown]
+            work, infer, (settings, loaded.fingerprint(), mask.tobytes()), paths, output, [model, unknown]
         )
 
 
@@ -103,15 +111,25 @@ def _model(path: Path | None, shipped: str, one_level: bool) -> PatternModel:
     return model.one_level() if one_level else model
 
 
+def _check_probabilities(model: PatternModel, probabilities: bool) -> None:
+    """A grey photograph and a map of probabilities look alike, so the user must say which was meant."""
+    takes_them = isinstance(model.evidence, Curves) and model.evidence.takes_probabilities
+    if probabilities and not takes_them:
+        raise mg.Error("--probabilities needs a --model from `msrf learn --probabilities`")
+    if takes_them and not probabilities:
+        raise mg.Error(
+            "this model takes a detector's output, not photographs; give that, with --probabilities"
+        )
+
+
 def _write_all(
     work: batch.Batch,
     infer: Callable[[File], Estimate],
     settings: tuple[object, ...],
-    images: list[str],
+    paths: list[str],
     folder: Path,
     inputs: list[Path | None],
 ) -> None:
-    paths = image_paths(images)
     fingerprint = digest(mg.__version__, *settings)
     waiting = [
         (path, target)
