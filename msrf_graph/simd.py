@@ -2,6 +2,7 @@
 
 numba vectorises only long loops. These are LLVM's own vectors, which it fits to any processor. They add,
 subtract, multiply and divide. Indices count elements of a contiguous array, and are not checked.
+Called from Python, these functions take and give numpy arrays.
 """
 
 import operator
@@ -12,6 +13,8 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, models, overload, register_model
+
+from msrf_graph.kernels.interpreting import in_python
 
 __all__ = ["BYTES", "aligned", "least", "load", "minimum", "splat", "store", "summed"]
 
@@ -43,12 +46,19 @@ def _address(context: Any, build: Any, signature: Any, values: Any) -> Any:
     return build.bitcast(build.gep(data, [values[1]]), vector.as_pointer())
 
 
+def _lanes_at(array: np.ndarray, at: int) -> np.ndarray:
+    lanes = BYTES // array.itemsize
+    return array[at : at + lanes].reshape(lanes)  # which fails past the array's end
+
+
+@in_python(lambda array, at: _lanes_at(array, at).copy())
 @intrinsic
 def load(_: Any, array: Any, at: Any) -> Any:
     """The vector that starts at array[at]."""
     return _Vector(array.dtype)(array, types.intp), lambda *call: call[1].load(_address(*call), align=4)
 
 
+@in_python(lambda array, at, vector: np.copyto(_lanes_at(array, at), vector))
 @intrinsic
 def store(_: Any, array: Any, at: Any, vector: Any) -> Any:
     def generate(*call: Any) -> None:
@@ -57,6 +67,7 @@ def store(_: Any, array: Any, at: Any, vector: Any) -> Any:
     return types.none(array, types.intp, _Vector(array.dtype)), generate
 
 
+@in_python(lambda array, number: np.full(BYTES // array.itemsize, number, array.dtype))
 @intrinsic
 def splat(_: Any, array: Any, number: Any) -> Any:
     """The number in every lane, in the array's precision."""
@@ -80,7 +91,14 @@ def _lanewise(combine: Combine) -> Any:
     return each
 
 
-def _across(combine: Combine) -> Any:
+def _across(combine: Combine, meaning: Callable[[Any, Any], Any]) -> Any:
+    """The two halves of a vector are combined, until one number is left."""
+
+    def interpret(vector: np.ndarray) -> Any:
+        while (half := len(vector) // 2) > 0:
+            vector = meaning(vector[:half], vector[half:])
+        return vector[0]
+
     def generate(context: Any, build: Any, signature: Any, values: Any) -> Any:
         vector, lanes = values[0], values[0].type.count
         for step in (8, 4, 2, 1)[lanes == 8 :]:
@@ -88,7 +106,7 @@ def _across(combine: Combine) -> Any:
             vector = combine(build, vector, build.shuffle_vector(vector, vector, partners))
         return build.extract_element(vector, _INDEX(0))
 
-    return intrinsic(lambda _, vector: (vector.real(vector), generate))
+    return in_python(interpret)(intrinsic(lambda _, vector: (vector.real(vector), generate)))
 
 
 def _smaller(build: Any, a: Any, b: Any) -> Any:
@@ -105,7 +123,7 @@ _arithmetic(operator.sub, "fsub")
 _arithmetic(operator.mul, "fmul")
 _arithmetic(operator.truediv, "fdiv")
 
-minimum = _lanewise(_smaller)
+minimum = in_python(lambda a, b: np.where(a < b, a, b))(_lanewise(_smaller))
 """The smaller of two vectors in each lane, or the second where the first is NaN."""
-least = _across(_smaller)
-summed = _across(lambda build, a, b: build.fadd(a, b))
+least = _across(_smaller, minimum)
+summed = _across(lambda build, a, b: build.fadd(a, b), np.add)

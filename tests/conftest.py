@@ -1,3 +1,4 @@
+import os
 import warnings
 
 import matplotlib
@@ -7,6 +8,7 @@ from hypothesis import HealthCheck, settings
 import msrf_graph as mg
 from msrf_graph.cli import main
 
+os.environ["MSRF_INTERPRET"] = "0"  # the tests are of compiled kernels, but for those of interpreting
 matplotlib.use("Agg")
 settings.register_profile(
     "seeded",

@@ -9,32 +9,17 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
-from typing import Any
 
 import typer
-from numba.core import event
 
 from msrf_graph import __version__
 from msrf_graph.batches import note
+from msrf_graph.cli.notice import compile_notice
 from msrf_graph.errors import Error
 from msrf_graph.extensions import registry
 from msrf_graph.kernels import thread_count
 
 _SHELL_EXPANDS_PATTERNS = os.name != "nt"
-
-
-class _CompileNotice(event.Listener):
-    """Explains the pause of a first run. A kernel that comes from the cache raises no such event."""
-
-    said = False
-
-    def on_start(self, compiling: Any) -> None:
-        if not self.said and compiling.data["dispatcher"].py_func.__module__.startswith("msrf_"):
-            self.said = True
-            note("compiling kernels for this machine; they are cached, so this wait comes only once")
-
-    def on_end(self, _: Any) -> None:
-        pass
 
 
 def _app(arguments: Sequence[str]) -> typer.Typer:
@@ -88,7 +73,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if arguments == ["--version"]:
         print(f"msrf-graph {__version__}")
         return 0
-    with warnings.catch_warnings(), event.install_listener("numba:compile", _CompileNotice()):
+    with warnings.catch_warnings(), compile_notice():
         warnings.showwarning = lambda message, *_, **__: note(f"warning: {message}")
         try:
             if "MSRF_THREADS" in os.environ:

@@ -6,9 +6,12 @@ from typing import Any, NamedTuple
 
 import numba
 import numpy as np
-from numba.extending import overload
+from llvmlite import ir
+from numba.core.cgutils import get_or_insert_function
+from numba.extending import intrinsic, overload
 
-from msrf_graph.kernels.compiling import INLINED, cached, inline
+from msrf_graph.kernels.compiling import INLINED, cached, inline, loop
+from msrf_graph.kernels.interpreting import in_python
 
 _LN_2 = math.log(2)
 _LOG2_E = math.log2(math.e)
@@ -84,6 +87,37 @@ def _log(x: Any) -> Callable[[Any], Any]:
     return compiled
 
 
+def _multiply_add(a: Any, b: Any, c: Any) -> Any:
+    if set(np.ravel(a).tolist()) <= {-1, 0, 1}:  # the product is exact, so the sum is the only rounding
+        return a * b + c
+    if isinstance(c, np.ndarray):
+        return np.fromiter(map(_compiled_multiply_add, a.tolist(), b.tolist(), c.tolist()), float)
+    return np.float64(_compiled_multiply_add(a, b, c))
+
+
+@in_python(_multiply_add)
+@intrinsic
+def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
+    """a * b + c, of float64 numbers or vectors. It is rounded once if the processor can, by Python too.
+
+    For `interpretable` kernels. Written out, it would be rounded once when compiled and twice when not.
+    """
+
+    def generate(context: Any, build: Any, signature: Any, values: Any) -> Any:
+        kind = values[0].type
+        name = f"llvm.fmuladd.v{kind.count}f64" if isinstance(kind, ir.VectorType) else "llvm.fmuladd.f64"
+        function = get_or_insert_function(build.module, ir.FunctionType(kind, [kind] * 3), name)
+        return build.call(function, values)
+
+    operand = numba.float64 if isinstance(c, numba.types.Number) else c
+    return operand(operand, operand, operand), generate
+
+
+@loop
+def _compiled_multiply_add(a: float, b: float, c: float) -> float:
+    return multiply_add(a, b, c)
+
+
 @cached(_nrt=False, fastmath={"reassoc"})
 def total(values: np.ndarray) -> float:
     """The float64 sum of a contiguous vector, vectorised."""
@@ -99,7 +133,8 @@ def uniform(position: int) -> float:
 
     It has no state, so a loop over positions vectorises. Give each chain a random starting position.
     """
-    z = np.uint64(position) * np.uint64(0x9E3779B97F4A7C15)
-    z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    # The products are meant to wrap round, which `*` would report as an overflow when it is interpreted.
+    z = np.multiply(np.uint64(position), np.uint64(0x9E3779B97F4A7C15))
+    z = np.multiply(z ^ (z >> np.uint64(30)), np.uint64(0xBF58476D1CE4E5B9))
+    z = np.multiply(z ^ (z >> np.uint64(27)), np.uint64(0x94D049BB133111EB))
     return float(np.int64((z ^ (z >> np.uint64(31))) >> np.uint64(11))) * 2.0**-53

@@ -7,6 +7,7 @@ numba's own cache checks only the kernel's own source file, and so misses a chan
 import os
 import pickle
 import zlib
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -17,7 +18,7 @@ from numba.core import caching, serialize
 from msrf_graph.files import write_bytes
 from msrf_graph.kernels.fingerprint import Fingerprint
 
-_SUFFIX = ".kernel"
+SUFFIX = ".kernel"
 _CHECKSUM_BYTES = 4
 
 # Past this, a folder's least recently used kernels go. Our largest folder needs about a fifth of it.
@@ -29,20 +30,26 @@ class KernelCache(caching.NullCache):
 
     def __init__(self, dispatcher: Any) -> None:
         self._dispatcher = dispatcher
+        self._lacking: set[Any] = set()
 
     @cached_property
     def _numba(self) -> Any:
-        """numba's part: it chooses a folder, and turns machine code into picklable data and back."""
-        try:
-            return caching.CompileResultCacheImpl(self._dispatcher.py_func)
-        except RuntimeError:  # there is nowhere to write, or the function has no source file
-            return None
+        return _numbas_part(self._dispatcher.py_func)
 
     @property
     def cache_path(self) -> str | None:
         if self._numba is None:
             return None
         return self._numba.locator.get_cache_path()
+
+    def lacks(self, signature: Any) -> bool:
+        """Whether it had no such kernel when first asked. To look again would slow each interpreted call."""
+        if self._numba is None or signature in self._lacking:
+            return True
+        if self._path(Fingerprint(self._dispatcher, signature, self._dispatcher.targetctx)).exists():
+            return False
+        self._lacking.add(signature)
+        return True
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         """The compiled kernel, or None if it must be compiled."""
@@ -72,7 +79,21 @@ class KernelCache(caching.NullCache):
 
     def _path(self, fingerprint: Fingerprint) -> Path:
         name = self._dispatcher.__name__.strip("<>")  # Windows allows no file to be called <lambda>
-        return Path(self._numba.locator.get_cache_path(), f"{name}-{fingerprint.digest}{_SUFFIX}")
+        return Path(self._numba.locator.get_cache_path(), f"{name}-{fingerprint.digest}{SUFFIX}")
+
+
+def folder_of(function: Callable[..., Any]) -> Path | None:
+    """Where the kernels of a function's package are cached, if anywhere."""
+    part = _numbas_part(function)
+    return None if part is None else Path(part.locator.get_cache_path())
+
+
+def _numbas_part(function: Callable[..., Any]) -> Any:
+    """It chooses a folder, and turns machine code into picklable data and back."""
+    try:
+        return caching.CompileResultCacheImpl(function)
+    except RuntimeError:  # there is nowhere to write, or the function has no source file
+        return None
 
 
 def _checksum(data: bytes) -> bytes:
@@ -94,7 +115,7 @@ def _read(path: Path) -> bytes | None:
 
 
 def _prune(folder: Path) -> None:
-    statuses = {path: path.stat() for path in folder.glob(f"*{_SUFFIX}")}
+    statuses = {path: path.stat() for path in folder.glob(f"*{SUFFIX}")}
     latest_first = sorted(statuses, key=lambda path: statuses[path].st_mtime, reverse=True)
     size = 0
     for path in latest_first:

@@ -6,6 +6,8 @@ from typing import Any
 import numba
 
 from msrf_graph.kernels.cache import KernelCache
+from msrf_graph.kernels.interpreting import Helper, Kernel
+from msrf_graph.kernels.pipeline import Pipeline
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
@@ -16,11 +18,18 @@ _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}, "no
 INLINED = {**_OPTIONS, "forceinline": True, "_nrt": False}
 
 
+def _jitted(function: Callable[..., Any], kind: type, options: dict[str, Any]) -> Any:
+    dispatcher = numba.njit(pipeline_class=Pipeline, **options)(function)
+    if not numba.config.DISABLE_JIT:
+        dispatcher.__class__ = kind
+    return dispatcher
+
+
 def cached(**options: Any) -> Decorator:
     """`numba.njit` with our options, and our cache in the place where `cache=True` puts numba's."""
 
     def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
-        dispatcher = numba.njit(**{**_OPTIONS, **options})(function)
+        dispatcher = _jitted(function, Kernel, {**_OPTIONS, **options})
         dispatcher._cache = KernelCache(dispatcher)
         return dispatcher
 
@@ -33,5 +42,7 @@ kernel = cached(_nrt=True)
 loop = cached(_nrt=False)
 """Compile a function that allocates nothing. Its slices cost no reference counting."""
 
-inline: Decorator = numba.njit(no_cpython_wrapper=True, **INLINED)
-"""Compile a small helper that allocates nothing into the kernels that call it. Python cannot call it."""
+
+def inline(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a small helper that allocates nothing into the kernels that call it."""
+    return _jitted(function, Helper, {"no_cpython_wrapper": True, **INLINED})

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from msrf_graph.kernels import kernel, loop
+from msrf_graph.kernels.interpreting import interpretable
 from msrf_graph.model.assembly import starts_of
 from msrf_graph.model.cliques import Cliques
 from msrf_graph.model.family import Family
@@ -134,6 +135,7 @@ def _sums_of(field: Field, family: Family, rows: np.ndarray) -> np.ndarray:
     return np.stack([least, most])
 
 
+@interpretable
 @loop
 def _sum_tables(cliques: Cliques, clique_of: np.ndarray, latest: np.ndarray, sums: np.ndarray) -> None:
     """Fill in `sums` (2, V). `latest` gets a variable for each kind, so that a tied table is read once."""
@@ -164,6 +166,7 @@ def _sum_tables(cliques: Cliques, clique_of: np.ndarray, latest: np.ndarray, sum
         sums[1, variable] = most
 
 
+@interpretable
 @kernel
 def _leaves_first(scopes: Scopes, clique_of: np.ndarray, removable: np.ndarray) -> np.ndarray:
     """Kahn's algorithm. From the last variable to the first, so that an order that is right is kept."""

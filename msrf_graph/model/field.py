@@ -16,6 +16,8 @@ import numpy as np
 
 from msrf_graph.errors import ModelError
 from msrf_graph.kernels import loop
+from msrf_graph.kernels.arithmetic import multiply_add
+from msrf_graph.kernels.interpreting import interpretable
 from msrf_graph.model.assembly import Assembly, Derivation, Parts
 from msrf_graph.model.cliques import Cliques, Kind, Ranges, entry_of, ranges_of
 from msrf_graph.model.factor import Factor
@@ -236,6 +238,7 @@ class Field:
             probe.check()
 
 
+@interpretable
 @loop
 def _normalise(offsets: np.ndarray, rows: np.ndarray) -> None:
     for row in rows:
@@ -248,11 +251,13 @@ def _normalise(offsets: np.ndarray, rows: np.ndarray) -> None:
                 own[x] /= weight
 
 
+@interpretable
 @loop
 def _energy(cliques: Cliques, unary: np.ndarray, states: np.ndarray) -> float:
     energy = 0.0
     for variable in range(len(cliques.cardinalities)):
         energy += unary[cliques.offsets[variable] + states[variable]]
     for clique in range(len(cliques.kinds)):
-        energy += cliques.weights[clique] * cliques.costs[entry_of(cliques, clique, states)]
+        cost = cliques.costs[entry_of(cliques, clique, states)]
+        energy = multiply_add(cliques.weights[clique], cost, energy)
     return energy

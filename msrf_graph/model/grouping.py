@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from msrf_graph.kernels import kernel
+from msrf_graph.kernels.interpreting import interpretable
 
 
 class Groups(NamedTuple):
@@ -14,6 +15,7 @@ class Groups(NamedTuple):
     members: np.ndarray
 
 
+@interpretable
 @kernel
 def group(labels: np.ndarray, count: int) -> Groups:
     """Positions in `labels`, by their label, which is below `count`. Kernels may call it too."""

@@ -11,6 +11,7 @@ from numba.core import event
 from msrf_graph.backends.shared.backend import Run, Solution
 from msrf_graph.display.bar import Bar
 from msrf_graph.errors import NoSolutionFound, TooLarge
+from msrf_graph.kernels.interpreting import stop_interpreting
 from msrf_graph.kernels.threads import Late, deadline
 
 REFUSALS = TooLarge, NoSolutionFound
@@ -30,6 +31,8 @@ class Budget(event.Listener):
     """Its clock stands still while numba compiles, which happens once on a machine."""
 
     def __init__(self, seconds: float | None) -> None:
+        if seconds is not None:
+            stop_interpreting()  # or it would be paid for out of these seconds
         self.seconds = seconds
         self.work = 0.0
         self._started = time.monotonic()

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from msrf_graph.backends.junction_tree.buckets import State, Tree
-from msrf_graph.backends.junction_tree.vectors import WIDTH, add_gathered
+from msrf_graph.backends.junction_tree.vectors import WIDTH, gather
 from msrf_graph.backends.junction_tree.walk import (
     CONTIGUOUS,
     FLAT,
@@ -19,6 +19,7 @@ from msrf_graph.backends.junction_tree.walk import (
     walk_of,
 )
 from msrf_graph.kernels import inline
+from msrf_graph.kernels.arithmetic import multiply_add
 from msrf_graph.model.cliques import Cliques
 from msrf_graph.simd import load, splat, store
 
@@ -70,7 +71,8 @@ def _add_flat(walk: Walk, j: int) -> None:
     start = walk.cursors[j, START]
     step = walk.cursors[j, STEP]
     for x in range(walk.states):
-        walk.reals[np.uint64(walk.by_state + x)] += weight * source[np.uint64(start + x * step)]
+        at = np.uint64(walk.by_state + x)
+        walk.reals[at] = multiply_add(weight, source[np.uint64(start + x * step)], walk.reals[at])
 
 
 @inline
@@ -96,13 +98,12 @@ def _add(walk: Walk, j: int, old: int, new: int) -> None:
     for row in range(0, walk.states * walk.padded, walk.padded):
         if loadable:
             for i in range(0, walk.padded, WIDTH):
-                store(reals, new + row + i, load(reals, old + row + i) + weights * load(source, start + i))
+                costs = load(source, start + i)
+                store(reals, new + row + i, multiply_add(weights, costs, load(reals, old + row + i)))
         else:
             for i in range(0, walk.padded, WIDTH):
-                costs = add_gathered(
-                    load(reals, old + row + i), weights, source, start, walk.offsets, offsets + i
-                )
-                store(reals, new + row + i, costs)
+                costs = gather(source, start, walk.offsets, offsets + i)
+                store(reals, new + row + i, multiply_add(weights, costs, load(reals, old + row + i)))
         start += step
 
 
@@ -150,4 +151,5 @@ def costs_at(walk: Walk, block: Block, x: int, i: int) -> Any:
     """The vector c(x, i : i + WIDTH). Lanes of padding are inf or NaN."""
     reals = walk.reals
     rest = load(reals, block.summed + x * walk.padded + i) + splat(reals, reals[np.uint64(walk.by_state + x)])
-    return rest + splat(reals, block.weight) * load(block.source, block.start + x * block.step + i)
+    costs = load(block.source, block.start + x * block.step + i)
+    return multiply_add(splat(reals, block.weight), costs, rest)

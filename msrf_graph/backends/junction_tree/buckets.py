@@ -9,6 +9,7 @@ import numpy as np
 
 from msrf_graph.backends.junction_tree.order import Order
 from msrf_graph.kernels import inline, kernel
+from msrf_graph.kernels.interpreting import interpretable
 from msrf_graph.model.cliques import Cliques
 from msrf_graph.model.grouping import group
 
@@ -83,6 +84,7 @@ def locate(
     return entry, stride_a, stride_b
 
 
+@interpretable
 @kernel
 def measure(order: Order, cardinalities: np.ndarray) -> tuple[int, float, float]:
     """The tree-width, the entries of all messages, and those of the largest."""
@@ -99,6 +101,7 @@ def measure(order: Order, cardinalities: np.ndarray) -> tuple[int, float, float]
     return width, entries, largest
 
 
+@interpretable
 @kernel
 def tree_of(order: Order, cliques: Cliques, held: np.ndarray, on_pairs: np.ndarray, first_other: int) -> Tree:
     """An operand goes to the bucket of its first variable. `held` lists variables.

@@ -5,9 +5,12 @@ import numpy as np
 from msrf_graph.backends.junction_tree.buckets import FIXED, State, Tree, locate
 from msrf_graph.backends.junction_tree.stages import FIRST, OPERAND, SECOND, STRIDE, TARGET
 from msrf_graph.kernels import inline, log, loop
+from msrf_graph.kernels.arithmetic import multiply_add
+from msrf_graph.kernels.interpreting import interpretable
 from msrf_graph.model.cliques import Cliques, entry_of
 
 
+@interpretable
 @loop
 def fixed_cost(cliques: Cliques, tree: Tree, state: State) -> float:
     """The part of the energy that only fixed variables touch."""
@@ -19,7 +22,7 @@ def fixed_cost(cliques: Cliques, tree: Tree, state: State) -> float:
     for operand in tree.operands[tree.operand_starts[fixed] :]:
         if operand >= 0:  # a message on no variable is all floor
             entry = entry_of(cliques, operand, state.fixed)
-            cost += cliques.weights[operand] * cliques.costs[entry]
+            cost = multiply_add(cliques.weights[operand], cliques.costs[entry], cost)
             if len(state.entries):
                 state.entries[entry] += cliques.weights[operand]
     return cost

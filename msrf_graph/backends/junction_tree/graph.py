@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from msrf_graph.kernels import inline, kernel
+from msrf_graph.kernels.interpreting import interpretable
 from msrf_graph.model.cliques import Cliques
 from msrf_graph.model.grouping import group
 
@@ -21,6 +22,7 @@ class Graph(NamedTuple):
     neighbours: np.ndarray
 
 
+@interpretable
 @kernel
 def interaction_graph(cliques: Cliques, present: np.ndarray) -> Graph:
     """The graph of the variables that are `present` (V,)."""
@@ -52,6 +54,7 @@ def interaction_graph(cliques: Cliques, present: np.ndarray) -> Graph:
     return Graph(graph.starts, graph.neighbours[:end])
 
 
+@interpretable
 @kernel
 def breadth_first(graph: Graph) -> np.ndarray:
     """Each variable's place in a breadth-first walk that starts at a far end of its component."""
@@ -92,6 +95,7 @@ def _root(parents: np.ndarray, vertex: int) -> int:
     return vertex
 
 
+@interpretable
 @kernel
 def components(count: int, tails: np.ndarray, heads: np.ndarray) -> np.ndarray:
     """For each of so many vertices, the first that these edges connect it to."""

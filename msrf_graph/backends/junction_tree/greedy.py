@@ -4,12 +4,15 @@ Edges live both in a hash set, to test for one, and in lists that drop eliminate
 that a hub with many leaves costs linear time. A tournament tree holds the vertex of least score.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from msrf_graph.backends.junction_tree.graph import MAX_WIDTH, Graph
 from msrf_graph.kernels import inline, kernel
+from msrf_graph.kernels.arithmetic import multiply_add
+from msrf_graph.kernels.interpreting import interpretable
 
 _SIZE_WEIGHT = 1 / 64  # so that a bucket's size, of under 64 bits, only breaks ties in fill
 _SCORING_EFFORT = 20
@@ -56,7 +59,8 @@ def _key(a: int, b: int) -> int:
 def _slot(edges: np.ndarray, key: int) -> np.uint64:
     """Where the key is in the hash set, or would go."""
     mask = np.uint64(len(edges) - 1)
-    slot = (np.uint64(key) * np.uint64(_FIBONACCI) >> np.uint64(32)) & mask
+    scattered = np.multiply(np.uint64(key), np.uint64(_FIBONACCI))  # unlike `*`, it wraps round in Python too
+    slot = (scattered >> np.uint64(32)) & mask
     while edges[slot] != 0 and edges[slot] != key:
         slot = (slot + np.uint64(1)) & mask
     return slot
@@ -81,7 +85,8 @@ def set_score(tournament: Tournament, vertex: int, score: float) -> None:
 def _score(rule: Rule, vertices: _Vertices, v: int) -> float:
     if not rule.scale[v]:
         return rule.rank[v]
-    return rule.rank[v] + rule.scale[v] * (vertices.fill[v] + np.log2(vertices.size[v]) * _SIZE_WEIGHT)
+    harm = vertices.fill[v] + math.log2(vertices.size[v]) * _SIZE_WEIGHT
+    return multiply_add(rule.scale[v], harm, rule.rank[v])
 
 
 @inline
@@ -102,7 +107,7 @@ def _measure(
         for i in range(count):
             for j in range(i):
                 if not edges[_slot(edges, _key(np.int64(near[i]), np.int64(near[j])))]:
-                    fill += rule.weights[near[i]] * rule.weights[near[j]]
+                    fill = multiply_add(rule.weights[near[i]], rule.weights[near[j]], fill)
     vertices.length[v] = count
     vertices.size[v] = size
     vertices.fill[v] = fill
@@ -123,6 +128,7 @@ def _append(vertices: _Vertices, lists: np.ndarray, used: int, v: int, neighbour
     return used
 
 
+@interpretable
 @kernel
 def grown(array: np.ndarray, size: int) -> np.ndarray:
     larger = np.empty(2 * size, array.dtype)
@@ -131,6 +137,7 @@ def grown(array: np.ndarray, size: int) -> np.ndarray:
     return larger
 
 
+@interpretable
 @kernel
 def empty_tournament(count: int) -> Tournament:
     leaves = 1
@@ -145,6 +152,7 @@ def empty_tournament(count: int) -> Tournament:
     return tournament
 
 
+@interpretable
 @kernel
 def _start(graph: Graph) -> tuple[_Vertices, np.ndarray, Tournament]:
     """The vertices, the hash set of edges, and a tournament in which every score is inf."""
@@ -208,6 +216,7 @@ def _take_leaves(
     return step, work
 
 
+@interpretable
 @kernel
 def eliminate(
     cardinalities: np.ndarray, eliminated: np.ndarray, graph: Graph, rule: Rule, limit: float
@@ -286,7 +295,8 @@ def eliminate(
                         near = np.int64(lists[at])
                         scored = stale_after[near] != step + 1 and tournament.scores[near] < np.inf
                         if scored and edges[_slot(edges, _key(near, b))]:
-                            vertices.fill[near] -= rule.weights[a] * rule.weights[b]
+                            fill = vertices.fill[near]
+                            vertices.fill[near] = multiply_add(-rule.weights[a], rule.weights[b], fill)
                             set_score(tournament, near, _score(rule, vertices, near))
                     effort += 2 * vertices.length[a]
                 edges[slot] = _key(a, b)

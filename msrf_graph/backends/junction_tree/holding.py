@@ -21,6 +21,7 @@ from msrf_graph.backends.junction_tree.waves import waves_of
 from msrf_graph.backends.shared.arrays import cheapest, first_least, to_weights
 from msrf_graph.errors import ImpossibleEvidence
 from msrf_graph.kernels import inline, kernel
+from msrf_graph.kernels.interpreting import interpretable
 from msrf_graph.model.cliques import Cliques
 from msrf_graph.model.field import Field
 from msrf_graph.model.memory import remembered_by_scopes
@@ -105,6 +106,7 @@ def _table_of(cliques: Cliques, tree: Tree, state: State, variables: np.ndarray,
     return table
 
 
+@interpretable
 @kernel
 def _without(
     cliques: Cliques, unary: np.ndarray, wanted: np.ndarray, barren: np.ndarray

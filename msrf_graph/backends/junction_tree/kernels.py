@@ -20,12 +20,15 @@ from msrf_graph.backends.junction_tree.walk import (
 )
 from msrf_graph.backends.shared.arrays import first_least, pick, to_weights
 from msrf_graph.kernels import inline, loop, uniform
+from msrf_graph.kernels.arithmetic import multiply_add
+from msrf_graph.kernels.interpreting import interpretable
 from msrf_graph.model.cliques import Cliques
 from msrf_graph.simd import least, load, minimum, splat, store, summed
 
 # Collect
 
 
+@interpretable
 @loop
 def collect(
     cliques: Cliques,
@@ -86,6 +89,7 @@ def _reduce(walk: Walk, block: Block, minimise: bool) -> None:
 # Distribute
 
 
+@interpretable
 @loop
 def distribute(
     cliques: Cliques,
@@ -208,18 +212,20 @@ def _scatter(walk: Walk, block: int, j: int, weight: float, target: np.ndarray) 
     for x in range(walk.states):
         row = block + x * walk.padded
         if pattern == FLAT:
-            target[np.uint64(start)] += weight * reals[np.uint64(walk.by_state + x)]
+            at = np.uint64(start)
+            target[at] = multiply_add(weight, reals[np.uint64(walk.by_state + x)], target[at])
         elif pattern == CONTIGUOUS:
             for i in range(0, walk.lanes, WIDTH):
-                added = load(target, start + i) + splat(reals, weight) * load(reals, row + i)
+                added = multiply_add(splat(reals, weight), load(reals, row + i), load(target, start + i))
                 store_some(target, start + i, added, walk.lanes - i)
         else:
             for i in range(walk.lanes):
-                offset = walk.offsets[np.uint64(j * walk.padded + i)]
-                target[np.uint64(start + offset)] += weight * reals[np.uint64(row + i)]
+                at = np.uint64(start + walk.offsets[np.uint64(j * walk.padded + i)])
+                target[at] = multiply_add(weight, reals[np.uint64(row + i)], target[at])
         start += step
 
 
+@interpretable
 @loop
 def settle(tree: Tree, state: State, bucket: int, part: int, parts: int, sums: np.ndarray) -> None:
     """Add ln p(s) to one part of each child's message, and leave `sums` as zeros.
@@ -267,9 +273,10 @@ def costs_given(
         source = cliques.costs if operand >= 0 else state.messages
         weight = cliques.weights[operand] if operand >= 0 else 1.0
         for x in range(states):
-            costs[x] += weight * source[entry + x * step]
+            costs[x] = multiply_add(weight, source[entry + x * step], costs[x])
 
 
+@interpretable
 @loop
 def backtrack(
     cliques: Cliques,

@@ -14,7 +14,8 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from msrf_graph import simd
-from msrf_graph.kernels import inline
+from msrf_graph.kernels import inline, loop
+from msrf_graph.kernels.interpreting import in_python
 
 WIDTH = simd.BYTES // 8
 
@@ -59,6 +60,7 @@ def _polynomial(build: Any, x: Any, coefficients: Sequence[float]) -> Any:
     return _times_plus(build, halves[1], x, halves[0])
 
 
+@in_python(lambda vector: _compiled(vector, is_exp=True))
 @intrinsic
 def exp(_: Any, vector: Any) -> Any:
     """e^x = 2^n e^r, for x below 700. NaN, which comes of inf - inf, gives 0."""
@@ -75,6 +77,7 @@ def exp(_: Any, vector: Any) -> Any:
     return vector(vector), generate
 
 
+@in_python(lambda vector: _compiled(vector, is_exp=False))
 @intrinsic
 def log(_: Any, vector: Any) -> Any:
     """ln(2^n m) = n ln 2 + 2 artanh((m - 1) / (m + 1)), for finite x >= 0."""
@@ -92,28 +95,44 @@ def log(_: Any, vector: Any) -> Any:
     return vector(vector), generate
 
 
+def _compiled(vector: np.ndarray, is_exp: bool) -> np.ndarray:
+    """An interpreted kernel calls the compiled `exp` and `log`, since numpy's round otherwise."""
+    result = np.empty(WIDTH)
+    _exp_or_log(vector, is_exp, result)
+    return result
+
+
+@loop
+def _exp_or_log(numbers: np.ndarray, is_exp: bool, result: np.ndarray) -> None:
+    vector = simd.load(numbers, 0)
+    simd.store(result, 0, exp(vector) if is_exp else log(vector))
+
+
+@in_python(lambda vector, index: vector[index])
 @intrinsic
 def lane(_: Any, vector: Any, index: Any) -> Any:
     """One of a vector's numbers."""
     return types.float64(vector, types.intp), lambda *call: call[1].extract_element(*call[3])
 
 
+@in_python(lambda array, start, offsets, at: array[np.int64(start) + offsets[at : at + WIDTH]])
 @intrinsic
-def add_gathered(_: Any, vector: Any, weight: Any, array: Any, start: Any, offsets: Any, at: Any) -> Any:
-    """vector + weight * array[start + offsets[at : at + WIDTH]]."""
+def gather(_: Any, array: Any, start: Any, offsets: Any, at: Any) -> Any:
+    """The vector array[start + offsets[at : at + WIDTH]]."""
 
     def generate(context: Any, build: Any, signature: Any, values: Any) -> Any:
-        first = build.gep(context.make_array(array)(context, build, values[2]).data, [values[3]])
-        places = build.gep(context.make_array(offsets)(context, build, values[4]).data, [values[5]])
+        first = build.gep(context.make_array(array)(context, build, values[0]).data, [values[1]])
+        places = build.gep(context.make_array(offsets)(context, build, values[2]).data, [values[3]])
         gathered = _REALS(None)
         for i in range(WIDTH):
             offset = build.zext(build.load(build.gep(places, [_INDEX(i)])), _WHOLES.element)
             gathered = build.insert_element(gathered, build.load(build.gep(first, [offset])), _INDEX(i))
-        return _times_plus(build, gathered, values[1], values[0])
+        return gathered
 
-    return vector(vector, vector, array, types.intp, offsets, types.intp), generate
+    return simd._Vector(array.dtype)(array, types.intp, offsets, types.intp), generate
 
 
+@in_python(lambda array, at: None)
 @intrinsic
 def prefetch(_: Any, array: Any, at: Any) -> Any:
     """Start to bring array[at] into the second-level cache. It may lie outside the array."""

@@ -15,6 +15,7 @@ import numpy as np
 from msrf_graph.backends.junction_tree.buckets import FIXED, State, Tree, scope_of, variable_of
 from msrf_graph.backends.junction_tree.vectors import WIDTH, padded
 from msrf_graph.kernels import inline, loop
+from msrf_graph.kernels.interpreting import interpretable
 from msrf_graph.model.cliques import Cliques
 from msrf_graph.simd import BYTES
 
@@ -108,6 +109,7 @@ def split(cardinalities: np.ndarray, tree: Tree, bucket: int) -> tuple[int, Any]
     return outer, lanes
 
 
+@interpretable
 @loop
 def scratch_sizes(cardinalities: np.ndarray, tree: Tree) -> tuple[int, int, int, int]:
     """The fields of `ScratchSizes`."""

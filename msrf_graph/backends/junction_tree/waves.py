@@ -13,6 +13,7 @@ from msrf_graph.backends.junction_tree.buckets import Tree, message_size
 from msrf_graph.backends.junction_tree.vectors import WIDTH
 from msrf_graph.backends.junction_tree.walk import LARGE_BLOCK, split
 from msrf_graph.kernels import inline, kernel, loop
+from msrf_graph.kernels.interpreting import interpretable
 from msrf_graph.model.grouping import grouped
 
 BUCKET_WORK = 300
@@ -75,6 +76,7 @@ def waves_of(cardinalities: np.ndarray, tree: Tree, first: int, last: int, work:
     return tuple(map(cut, waves))
 
 
+@interpretable
 @kernel
 def _tasks(cardinalities: np.ndarray, tree: Tree, first: int, last: int) -> tuple[np.ndarray, ...]:
     """Each bucket's task; and each task's level, which is above its children's, its work and its sums."""

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from msrf_graph.kernels import exp, inline, kernel
+from msrf_graph.kernels.interpreting import interpretable
 from msrf_graph.model.cliques import Cliques
 from msrf_graph.model.field import Field
 from msrf_graph.model.grouping import group
@@ -27,6 +28,7 @@ def incidence(field: Field) -> Incidence:
     return _incidence(field.cliques)
 
 
+@interpretable
 @kernel
 def _incidence(cliques: Cliques) -> Incidence:
     owners = np.empty(len(cliques.variables), np.uint32)
@@ -45,6 +47,7 @@ def _incidence(cliques: Cliques) -> Incidence:
     return incident
 
 
+@interpretable
 @kernel
 def cheapest(offsets: np.ndarray, costs: np.ndarray) -> np.ndarray:
     """Each variable's first state of least cost."""
@@ -99,6 +102,7 @@ def stream(rng: np.random.Generator) -> int:
     return int(rng.integers(1 << 62))
 
 
+@interpretable
 @kernel
 def runs_of(columns: np.ndarray) -> np.ndarray:
     """Beside each index: +n if the next n are consecutive, which beats a gather, and -n if they are not."""

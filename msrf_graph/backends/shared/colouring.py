@@ -4,6 +4,7 @@ import numpy as np
 
 from msrf_graph.backends.shared.arrays import incidence
 from msrf_graph.kernels import loop
+from msrf_graph.kernels.interpreting import interpretable
 from msrf_graph.model.field import Field
 from msrf_graph.model.grouping import Groups, group
 from msrf_graph.model.memory import remembered_by_scopes
@@ -42,6 +43,7 @@ def colour(cliques: Groups, count: int) -> np.ndarray:
     return colours
 
 
+@interpretable
 @loop
 def _colour(
     starts: np.ndarray, cliques: np.ndarray, bits: np.ndarray, highest: np.ndarray, colours: np.ndarray

@@ -10,6 +10,7 @@ import numpy as np
 
 from msrf_graph.backends.shared.arrays import lowest
 from msrf_graph.kernels import loop
+from msrf_graph.kernels.interpreting import interpretable
 from msrf_graph.model.cliques import Cliques, entry_of
 from msrf_graph.model.field import Field
 
@@ -75,6 +76,7 @@ def _clique_excess(cliques: Cliques, low: np.ndarray, states: np.ndarray, cap: f
     return excess
 
 
+@interpretable
 @loop
 def _finite_ranges(offsets: np.ndarray, costs: np.ndarray, ranges: np.ndarray) -> None:
     for variable in range(len(ranges)):

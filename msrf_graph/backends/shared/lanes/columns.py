@@ -3,6 +3,7 @@
 import numpy as np
 
 from msrf_graph.kernels import kernel, loop
+from msrf_graph.kernels.interpreting import interpretable
 from msrf_graph.model.field import Field
 
 
@@ -49,6 +50,7 @@ class Columns:
             )
 
 
+@interpretable
 @kernel
 def _first_columns(cardinalities: np.ndarray, starts: np.ndarray) -> np.ndarray:
     first = np.empty(len(cardinalities), np.uint32)

@@ -16,6 +16,7 @@ from msrf_graph.backends.shared.lanes.columns import Columns
 from msrf_graph.backends.shared.lanes.packing import Tables
 from msrf_graph.backends.shared.lanes.parts import count_parts, each_part
 from msrf_graph.kernels import inline, kernel, loop
+from msrf_graph.kernels.interpreting import interpretable
 from msrf_graph.model.field import Field
 from msrf_graph.model.grouping import group
 from msrf_graph.simd import BYTES, load, store
@@ -94,6 +95,7 @@ class Delivery:
         each_part(add_part, range(len(self._pieces)), self._work)
 
 
+@interpretable
 @loop
 def _list_strips(lanes: Lanes, from_state_one: np.ndarray, strips: np.ndarray) -> None:
     """A strip for each axis of each block."""
@@ -143,6 +145,7 @@ def _note(pieces: np.ndarray, index: int, piece: tuple[int, int, int, int, int])
             pieces[index, column] = piece[column]
 
 
+@interpretable
 @kernel
 def _cut_strips(
     strips: np.ndarray,

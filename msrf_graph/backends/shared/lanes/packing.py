@@ -21,6 +21,7 @@ from msrf_graph.backends.shared.lanes.blocks import (
 )
 from msrf_graph.backends.shared.lanes.columns import Columns
 from msrf_graph.kernels import kernel
+from msrf_graph.kernels.interpreting import interpretable
 from msrf_graph.model.cliques import Cliques
 from msrf_graph.model.configurations import Shape
 from msrf_graph.model.field import Field
@@ -227,6 +228,7 @@ def _of_one_shape(field: Field, cliques: np.ndarray) -> _Alike:
     return _Alike(kind.shape, cliques, entries, _weighted_tables(field.cliques, cliques, kind.size))
 
 
+@interpretable
 @kernel
 def _edges(cliques: Cliques, first: np.ndarray, chosen: np.ndarray, arity: int, width: int) -> np.ndarray:
     """Flat (blocks, arity, width): the `first` column of each of the chosen cliques' variables."""
@@ -241,6 +243,7 @@ def _edges(cliques: Cliques, first: np.ndarray, chosen: np.ndarray, arity: int, 
     return edges
 
 
+@interpretable
 @kernel
 def _weighted_tables(cliques: Cliques, chosen: np.ndarray, size: int) -> np.ndarray:
     """(size, n). Several tables are read together, so that whole cache lines are written."""
