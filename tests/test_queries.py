@@ -1,5 +1,7 @@
 import copy
 import pickle
+import sys
+import types
 
 import networkx as nx
 import numpy as np
@@ -145,6 +147,28 @@ def test_compare(query):
     assert {"junction-tree", "enumerate"} <= set(table)
     assert table["enumerate"].error < (0.06 if query == "sample" else 1e-12)
     assert all(entry.seconds > 0 and name in str(table) for name, entry in table.items())
+
+
+@pytest.mark.parametrize(("importing", "solving", "runs"), [(20, 3, 2), (0, 3, 1), (0, 0.1, 2)])
+def test_compare_charges_no_backend_for_its_imports(monkeypatch, importing, solving, runs):
+    spent = []
+    monkeypatch.setattr(
+        "msrf_graph.queries.comparison.time", types.SimpleNamespace(perf_counter=lambda: sum(spent))
+    )
+
+    class Slow(mg.Enumerate):
+        def marginals(self, field, rng):
+            spent.append(solving)
+            if importing and "slow_library" not in sys.modules:
+                monkeypatch.setitem(sys.modules, "slow_library", types.ModuleType("slow_library"))
+                spent[-1] += importing
+            return super().marginals(field, rng)
+
+    field = mg.compile(potts(nx.path_graph(2), 1.0))
+    mg.compare(field, backends="enumerate")  # so that nothing else is left to import
+    [entry] = mg.compare(field, backends=Slow()).values()
+    assert entry.seconds == pytest.approx(solving)
+    assert len(spent) == runs
 
 
 def test_compare_shows_refusals():

@@ -1,6 +1,7 @@
 """`compare`: one query on several backends, side by side."""
 
 import copy
+import sys
 import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -15,6 +16,7 @@ from msrf_graph.backends.shared.backend import QUERIES, Backend, Solution, insta
 from msrf_graph.backends.shared.distances import shown_marginals
 from msrf_graph.display.text import Rows, Tabular
 from msrf_graph.errors import ConvergenceWarning, Error, ImpossibleEvidence, Unsupported
+from msrf_graph.kernels.interpreting import stop_interpreting
 from msrf_graph.model.compiler import Model
 from msrf_graph.model.evidence import ByNode
 from msrf_graph.model.field import Field
@@ -22,7 +24,8 @@ from msrf_graph.queries import asking
 from msrf_graph.queries.signatures import Rng
 from msrf_graph.queries.solving import one_row
 
-_TOO_SLOW_TO_REPEAT = 5  # seconds, beside which loading hardly counts
+_TOO_SLOW_TO_REPEAT = 1  # seconds, beside which a first run's cold caches hardly count
+_SLOWEST_IMPORT = 60  # seconds, with room to spare: pgmpy's takes many, until its bytecode is cached
 _ERRORS = {
     "marginals": "the largest difference in a probability",
     "most_probable": "the energy above the least",
@@ -161,17 +164,20 @@ def _most_accurate(answers: Iterable[Any]) -> Solution | None:
 
 
 def _timed(ask: Callable[[Field], Any], field: Field) -> tuple[Any, float]:
-    """A run that was quick but for loading and compiling is repeated, and the second run is timed."""
+    """A run that was quick, or that imported a module, is repeated, and the second run is timed."""
+    stop_interpreting()
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # the table says it
         for _ in range(2):
             compiling: list[float] = []
             fresh = copy.copy(field)  # a copy remembers no plan
+            modules = len(sys.modules)
             start = time.perf_counter()
             with event.install_timer("numba:compiler_lock", compiling.append):
                 answer = ask(fresh)
             seconds = time.perf_counter() - start - sum(compiling)
-            if seconds > _TOO_SLOW_TO_REPEAT:
+            has_imported = len(sys.modules) > modules
+            if seconds > (_SLOWEST_IMPORT if has_imported else _TOO_SLOW_TO_REPEAT):
                 break
     return answer, seconds
 
