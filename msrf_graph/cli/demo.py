@@ -2,16 +2,21 @@
 
 import io
 import textwrap
+from collections.abc import Callable
+from contextlib import nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 import typer
 
 import msrf_graph as mg
 from msrf_graph import files
-from msrf_graph.backends.shared.backend import installed
+from msrf_graph.backends.shared.backend import installed, resolve
+from msrf_graph.batches import spread, workers
+from msrf_graph.cli.notice import compile_notice
 from msrf_graph.cli.solve import Seed
 from msrf_graph.extensions import registry
+from msrf_graph.kernels import thread_count
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -27,26 +32,65 @@ def demo(
     seed: Seed = 0,
 ) -> None:
     """Solve a small model of each factor type with the textbook backends, and run the applications."""
-    from matplotlib.figure import Figure
-
     output.mkdir(parents=True, exist_ok=True)
     files.check_outputs([output / "demo.png"], [])
-    for name, make in registry.load_all("demos").items():
-        example, figure, path = make(), Figure(figsize=(13, 7), layout="constrained"), output / f"{name}.png"
-        print(f"{example.title}\n{'=' * len(example.title)}", flush=True)
-        figure.suptitle(example.title, fontsize=14)
-        print(example.run(figure) if isinstance(example, mg.Showcase) else _compare(example, figure, seed))
-        figure.savefig(picture := io.BytesIO(), format="png", dpi=100)
-        files.write_bytes(path, picture.getvalue())
-        print(f"\nSaved {path}\n", flush=True)
+    parts = _parts(seed)
+    with workers(jobs=max(min(thread_count(), len(parts)), 1)):
+        for part, (text, picture) in zip(parts, spread(_run, parts)):
+            path = output / f"{part.name}.png"
+            files.write_bytes(path, picture)
+            print(f"{text}\n\nSaved {path}\n", flush=True)
 
 
-def _compare(example: mg.Demo, figure: "Figure", seed: int) -> str:
+class _Part(NamedTuple):
+    """What one process does at a time. A first demo is mostly compiling, which threads cannot share."""
+
+    name: str
+    make: Callable[[], mg.Demo | mg.Showcase]
+    seed: int
+    is_first: bool
+    start: float  # how far down the list of backends it begins, from 0 to 1
+
+
+def _parts(seed: int) -> list[_Part]:
+    """The small models need the same kernels, so they should not all be compiling those at the same time.
+
+    One comes first and the others last. With cores enough for all, each begins with another backend, and
+    finds the rest in the cache.
+    """
+    makers = registry.load_all("demos")
+    models = [name for name, make in makers.items() if isinstance(make(), mg.Demo)]
+    applications = [name for name in makers if name not in models]
+    starts = {name: at / len(models) for at, name in enumerate(models)}
+    names = [*models[:1], *applications, *models[1:]]
+    return [_Part(name, makers[name], seed, name == names[0], starts.get(name, 0.0)) for name in names]
+
+
+def _run(part: _Part) -> tuple[str, bytes]:
+    """What to print, and a PNG file."""
+    from matplotlib.figure import Figure
+
+    example = part.make()
+    figure = Figure(figsize=(13, 7), layout="constrained")
+    figure.suptitle(example.title, fontsize=14)
+    with compile_notice() if part.is_first else nullcontext():
+        text = example.run(figure) if isinstance(example, mg.Showcase) else _compare(example, figure, part)
+    picture = io.BytesIO()
+    figure.savefig(picture, format="png", dpi=100)
+    return f"{example.title}\n{'=' * len(example.title)}\n{text}", picture.getvalue()
+
+
+def _comparison(field: mg.Field, query: str, part: _Part) -> mg.Comparison:
+    names = [name for name in installed(query) if name not in _LEFT_OUT and resolve(name)[1].suits(field)]
+    first = int(part.start * len(names))
+    entries = mg.compare(field, query, names[first:] + names[:first], rng=part.seed)
+    return mg.Comparison(query, {name: entries[name] for name in names})
+
+
+def _compare(example: mg.Demo, figure: "Figure", part: _Part) -> str:
     field = mg.compile(example.model)
-    marginals, assignments = (
-        mg.compare(field, query, [name for name in installed(query) if name not in _LEFT_OUT], rng=seed)
-        for query in ("marginals", "most_probable")
-    )
+    marginals = _comparison(field, "marginals", part)
+    assignments = _comparison(field, "most_probable", part)
     names = [name for name in marginals if name in assignments]
     names = [name for name in names if marginals[name].answer and assignments[name].answer]
     names.sort(key=lambda name: (not marginals[name].answer.exact, name != "junction-tree"))
