@@ -27,6 +27,8 @@ lint: $(VENV)/.test
 site: $(VENV)/.test
 	$(VENV)/bin/mkdocs build --quiet --strict
 
+# The times are those of compiled kernels, even where the cache starts empty.
+bench: export MSRF_INTERPRET = 0
 bench: $(VENV)/.bench $(VENV)-pgmax/.ready $(VENV)-ck/.ready
 	$(VENV)/bin/python benchmarks/engine.py --data "$(DATA)" --pgmax-python $(VENV)-pgmax/bin/python \
 	    --ck-python $(VENV)-ck/bin/python > bench.md; missed=$$?; \
@@ -37,7 +39,7 @@ bench: $(VENV)/.bench $(VENV)-pgmax/.ready $(VENV)-ck/.ready
 	for script in hard_map counts; do \
 	    $(VENV)/bin/python benchmarks/$$script.py --data "$(DATA)" --without-solvers >> bench.md || missed=1; \
 	done; \
-	for script in wide codes structured sudoku cuts planar; do \
+	for script in wide cold codes structured sudoku cuts planar; do \
 	    $(VENV)/bin/python benchmarks/$$script.py >> bench.md || missed=1; \
 	done; \
 	cat bench.md; exit $$missed

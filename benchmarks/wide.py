@@ -110,7 +110,7 @@ def commands() -> None:
         python = [sys.executable, "-c", "import msrf_graph"]
         print(f"| `import msrf_graph` | | {timed(partial(subprocess.run, python, check=True))} |")
         for index, line in enumerate(COMMANDS):
-            environment = os.environ | {"NUMBA_CACHE_DIR": f"{folder}/cache{index}"}
+            environment = os.environ | {"NUMBA_CACHE_DIR": f"{folder}/cache{index}", "MSRF_INTERPRET": ""}
             command, cells = [sys.executable, "-m", "msrf_graph", *line.split()], []
             for _ in range(2):
                 start = time.perf_counter()
