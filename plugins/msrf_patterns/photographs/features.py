@@ -20,8 +20,8 @@ _ANGLES = np.pi * np.arange(2 * _DIRECTIONS) / _DIRECTIONS  # each direction, an
 _STEERING = 3  # the finest lines, which choose the frame
 
 # Places in the frame, with the smoothing that suits their distance.
-_ACROSS = {0.5: (1, 2), 1.0: (3, 4.5), 2.0: (7, 11)}
-_ALONG = {
+_ACROSS: dict[float, tuple[float, ...]] = {0.5: (1, 2), 1.0: (3, 4.5), 2.0: (7, 11)}
+_ALONG: dict[float, list[tuple[float, float]]] = {
     0.5: [(2, 0), (2, -1.5), (2, 1.5)],
     1.0: [(4, 0), (4, -2), (4, 2), (8, 0), (8, -3), (8, 3)],
     2.0: [(14, 0)],

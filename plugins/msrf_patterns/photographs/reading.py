@@ -74,7 +74,7 @@ def _samples_with_holes(source: Source) -> tuple[Samples, np.ndarray]:
     if isinstance(source, np.ndarray) and source.dtype.kind in "biuf":
         holed = np.ma.masked_invalid(source)
         stored = of_array(holed.filled(0))
-        holes = np.ma.getmaskarray(holed).reshape(stored.values.shape).any(axis=2)
+        holes = np.asarray(np.ma.getmaskarray(holed).reshape(stored.values.shape).any(axis=2))
     else:
         stored = read_samples(source)
         holes = np.zeros(stored.values.shape[:2], bool)

@@ -25,11 +25,11 @@ def score(found: Iterable[np.ndarray], labels: Iterable[np.ndarray]) -> Score:
     for image, own in zip(found, labels, strict=True):
         on = image & ~np.ma.getmaskarray(own)
         truth = np.ma.filled(own, False)
-        both += np.count_nonzero(on & truth)
-        total += np.count_nonzero(on) + np.count_nonzero(truth)
+        both += int(np.sum(on & truth))
+        total += int(on.sum() + truth.sum())
         pieces += _pieces(on)
         true_pieces += _pieces(truth)
-    return Score(float(2 * both / total) if total else 1.0, pieces, true_pieces)
+    return Score(2 * both / total if total else 1.0, pieces, true_pieces)
 
 
 def _pieces(on: np.ndarray) -> int:
