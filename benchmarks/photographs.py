@@ -71,7 +71,7 @@ def ours(title: str, examples: dict[str, Any], inputs: Images, labels: Images) -
 
 
 def forests(photographs: Images, labels: Images, others: Images) -> tuple[Images, Images]:
-    """A random forest's probabilities: for each example from the other examples, and for `others` from all."""
+    """A random forest's probabilities: for each example from the rest, and for `others` from all."""
     rng = np.random.default_rng(0)
     tables = [multiscale_basic_features(image, channel_axis=-1) for image in photographs]
     chosen = [rng.choice(np.flatnonzero(~np.ma.getmaskarray(own)), FOREST_PIXELS) for own in labels]
