@@ -3,6 +3,9 @@
 numba vectorises only long loops. These are LLVM's own vectors, which it fits to any processor. They add,
 subtract, multiply and divide. Indices count elements of a contiguous array, and are not checked.
 Called from Python, these functions take and give numpy arrays.
+
+Each is a numba *intrinsic*: given the types of its arguments, it returns a signature and a function that
+generates its LLVM instructions. `in_python` says what it does when a kernel is interpreted.
 """
 
 import operator
@@ -20,17 +23,20 @@ __all__ = ["BYTES", "aligned", "least", "load", "minimum", "splat", "store", "su
 
 BYTES = 64
 _INDEX = ir.IntType(32)
+_ALIGNMENT = 4  # bytes. A vector may start at any element, so LLVM is promised no more than a float32's
 
 
 def aligned(size: int, dtype: Any = np.float64) -> np.ndarray:
     """Zeros that start on a cache line, so that no vector straddles two."""
-    room = np.zeros(size + BYTES, dtype)
-    return room[-room.ctypes.data % BYTES // room.itemsize :][:size]
+    padded = np.zeros(size + BYTES, dtype)
+    first = (-padded.ctypes.data % BYTES) // padded.itemsize
+    return padded[first : first + size]
 
 
 class _Vector(types.Type):
     def __init__(self, real: Any) -> None:
-        self.real, self.lanes = real, BYTES * 8 // real.bitwidth
+        self.real = real
+        self.lanes = BYTES * 8 // real.bitwidth
         super().__init__(f"vector of {real}")
 
 
@@ -41,6 +47,7 @@ class _Model(models.PrimitiveModel):
 
 
 def _address(context: Any, build: Any, signature: Any, values: Any) -> Any:
+    """A pointer to the vector at array[at], for an intrinsic whose first two arguments are those."""
     data = context.make_array(signature.args[0])(context, build, values[0]).data
     vector = context.get_value_type(_Vector(signature.args[0].dtype))
     return build.bitcast(build.gep(data, [values[1]]), vector.as_pointer())
@@ -55,14 +62,20 @@ def _lanes_at(array: np.ndarray, at: int) -> np.ndarray:
 @intrinsic
 def load(_: Any, array: Any, at: Any) -> Any:
     """The vector that starts at array[at]."""
-    return _Vector(array.dtype)(array, types.intp), lambda *call: call[1].load(_address(*call), align=4)
+
+    def generate(context: Any, build: Any, signature: Any, values: Any) -> Any:
+        return build.load(_address(context, build, signature, values), align=_ALIGNMENT)
+
+    return _Vector(array.dtype)(array, types.intp), generate
 
 
 @in_python(lambda array, at, vector: np.copyto(_lanes_at(array, at), vector))
 @intrinsic
 def store(_: Any, array: Any, at: Any, vector: Any) -> Any:
-    def generate(*call: Any) -> None:
-        call[1].store(call[3][2], _address(*call), align=4)
+    """Write the vector to the array, from array[at] on."""
+
+    def generate(context: Any, build: Any, signature: Any, values: Any) -> None:
+        build.store(values[2], _address(context, build, signature, values), align=_ALIGNMENT)
 
     return types.none(array, types.intp, _Vector(array.dtype)), generate
 
@@ -84,6 +97,8 @@ Combine = Callable[[Any, Any, Any], Any]
 
 
 def _lanewise(combine: Combine) -> Any:
+    """An intrinsic that combines two vectors, lane by lane."""
+
     @intrinsic
     def each(_: Any, a: Any, b: Any) -> Any:
         return a(a, a), lambda context, build, signature, values: combine(build, *values)
@@ -100,10 +115,13 @@ def _across(combine: Combine, meaning: Callable[[Any, Any], Any]) -> Any:
         return vector[0]
 
     def generate(context: Any, build: Any, signature: Any, values: Any) -> Any:
-        vector, lanes = values[0], values[0].type.count
-        for step in (8, 4, 2, 1)[lanes == 8 :]:
-            partners = ir.VectorType(_INDEX, lanes)([lane ^ step for lane in range(lanes)])
+        (vector,) = values
+        lanes = vector.type.count
+        half = lanes // 2
+        while half:
+            partners = ir.VectorType(_INDEX, lanes)([lane ^ half for lane in range(lanes)])
             vector = combine(build, vector, build.shuffle_vector(vector, vector, partners))
+            half //= 2
         return build.extract_element(vector, _INDEX(0))
 
     return in_python(interpret)(intrinsic(lambda _, vector: (vector.real(vector), generate)))
@@ -114,8 +132,15 @@ def _smaller(build: Any, a: Any, b: Any) -> Any:
 
 
 def _arithmetic(operation: Any, instruction: str) -> None:
+    """Teach numba that an operator, on two vectors, is this LLVM instruction."""
     each = _lanewise(lambda build, a, b: getattr(build, instruction)(a, b, flags=("contract",)))
-    overload(operation)(lambda a, b: (lambda a, b: each(a, b)) if isinstance(a, _Vector) else None)
+
+    def compiled(a: Any, b: Any) -> Any:
+        return each(a, b)
+
+    @overload(operation)
+    def on_vectors(a: Any, b: Any) -> Any:
+        return compiled if isinstance(a, _Vector) else None
 
 
 _arithmetic(operator.add, "fadd")
@@ -125,5 +150,9 @@ _arithmetic(operator.truediv, "fdiv")
 
 minimum = in_python(lambda a, b: np.where(a < b, a, b))(_lanewise(_smaller))
 """The smaller of two vectors in each lane, or the second where the first is NaN."""
+
 least = _across(_smaller, minimum)
+"""The least of a vector's lanes."""
+
 summed = _across(lambda build, a, b: build.fadd(a, b), np.add)
+"""The sum of a vector's lanes."""
