@@ -9,6 +9,7 @@ import pytest
 from helpers import ALL, potts
 
 import msrf_graph as mg
+from msrf_graph.testing import check_factor
 
 
 def pair(first, second, factor):
@@ -108,3 +109,22 @@ def test_match_takes_as_many_points_as_it_says(points):
     outline = np.array([[0, 0], [1, 0], [1, 2], [3, 2.5], [3, 3], [0, 3], [0, 0]])
     found = match(outline, outline, mirror=False, points=points, slack=0.02)
     assert (len(found.source), found.cost) == (points, pytest.approx(0, abs=1e-3))
+
+
+def test_evidence_in_the_place_of_the_backend():
+    with pytest.raises(mg.Unsupported, match="evidence="):
+        mg.marginals(potts(nx.path_graph(2), 1.0), {0: 1})
+
+
+@pytest.mark.parametrize("names", ["penalty", ("penality",)], ids=["no comma", "misspelt"])
+def test_learned_must_name_fields(names):
+    class Slip(mg.Potts):
+        learned = names
+
+    with pytest.raises(mg.ModelError, match=r"Slip\.learned must be a tuple"):
+        mg.fit(pair(2, 2, Slip(1.0)), [{"a": 0, "b": 0}])
+
+
+def test_the_kit_is_given_a_class():
+    with pytest.raises(AssertionError, match="call it to make an instance"):
+        check_factor(mg.Potts, [2, 2])

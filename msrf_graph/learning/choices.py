@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from msrf_graph.errors import ModelError
-from msrf_graph.model.factor import Factor, frozen_array, replaced
+from msrf_graph.model.factor import Factor, learned_fields, frozen_array, replaced
 from msrf_graph.model.graph import FACTOR, factors_of
 
 PRIOR = 0.25
@@ -19,7 +19,7 @@ Prior: TypeAlias = float | Mapping[Any, ArrayLike]
 
 def members_of(factor: Factor) -> dict[str, Factor]:
     """The factors in its `learned` fields, as a `Grid` has one."""
-    return {name: own for name in factor.learned if isinstance(own := getattr(factor, name), Factor)}
+    return {name: own for name, own in learned_fields(factor).items() if isinstance(own, Factor)}
 
 
 def with_members(factor: Factor) -> Iterator[Factor]:

@@ -90,8 +90,7 @@ class Factor:
 
     def parameters(self) -> np.ndarray:
         """The `learned` fields, as one vector."""
-        values = [getattr(self, name) for name in self.learned]
-        return np.concatenate([[], *map(_parameters_of, values)])
+        return np.concatenate([[], *map(_parameters_of, learned_fields(self).values())])
 
     def with_parameters(self, vector: np.ndarray) -> Self:
         """A copy whose `parameters` are these."""
@@ -130,6 +129,15 @@ class Factor:
         examples. Returns the factor of this type whose costs, summed with those counts, are least.
         """
         raise NotImplementedError
+
+
+def learned_fields(factor: Factor) -> dict[str, Any]:
+    if isinstance(factor.learned, str) or not all(hasattr(factor, name) for name in factor.learned):
+        raise ModelError(
+            f"{type(factor).__name__}.learned must be a tuple of its fields' names, such as ('penalty',), "
+            f"and is {factor.learned!r}"
+        )
+    return {name: getattr(factor, name) for name in factor.learned}
 
 
 def _parameters_of(value: Any) -> np.ndarray:

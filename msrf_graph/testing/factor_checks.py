@@ -12,6 +12,7 @@ import msrf_graph as mg
 from msrf_graph.model.compiler import is_one_clique
 from msrf_graph.model.configurations import Shape, configurations
 from msrf_graph.model.generic import Definition, Stored
+from msrf_graph.model.graph import not_a_factor
 from msrf_graph.testing.backend_checks import require
 from msrf_graph.testing.energies import energies_of
 from msrf_graph.testing.family_checks import check_families, check_fields
@@ -43,6 +44,7 @@ def check_factor(
     >>> check_factor(mg.Grid(mg.Potts(1.0)), 2, shape=(2, 3))
     >>> check_factor(mg.Clause([0, 1]), [2, 3], others=[mg.Clause([1, 2])])
     """
+    require(isinstance(factor, mg.Factor), not_a_factor(factor))
     generator = np.random.default_rng(rng)
     graph = nx.Graph()
     if isinstance(states, int):

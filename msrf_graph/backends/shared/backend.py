@@ -123,6 +123,8 @@ def resolve(backend: str | Backend) -> tuple[str, Backend]:
     """The name and the object of a backend that is given as either."""
     if isinstance(backend, Backend):
         return backend.name or type(backend).__name__, backend
+    if isinstance(backend, dict):
+        raise Unsupported(f"{backend!r} stands in the place of the backend; write evidence= before it")
     if not isinstance(backend, str):
         raise Unsupported(f"a backend is a name, or an object such as mg.Gibbs(), not {backend!r}")
     found = registry.load("backends", backend)
