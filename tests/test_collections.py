@@ -294,3 +294,16 @@ def test_mean_command(cli):
     assert mean + np.outer(scores, mode) == pytest.approx(landmarks)
     assert read_outline("mean.csv").closed
     assert np.std(Image.open("mean.png")) > 5
+
+
+def test_notes_hide_no_subfolders_but_a_list_of_points_does(cli):
+    Path("leaves/oak").mkdir(parents=True)
+    Image.fromarray(sketch([LEAF], SIZE, fill=True)).save("leaves/oak/1.png")
+    Path("leaves/notes.txt").write_text("picked in May")
+    code, out, err = cli("nearest leaves/oak/1.png leaves")
+    assert (code, "notes.txt is left out" in err) == (0, True)
+    assert [Path(row["image"]).name for row in csv.DictReader(io.StringIO(out))] == ["1.png"]
+
+    np.savetxt("leaves/circle.txt", np.column_stack([CIRCLE.real, CIRCLE.imag]))
+    out = cli("nearest leaves/oak/1.png leaves")[1]
+    assert [Path(row["image"]).name for row in csv.DictReader(io.StringIO(out))] == ["circle.txt"]

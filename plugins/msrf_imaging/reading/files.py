@@ -1,7 +1,7 @@
 """Images from files and arrays, as float32 from 0 (black) to 1 (white)."""
 
 import os
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
@@ -125,11 +125,18 @@ def grey(image: np.ndarray) -> np.ndarray:
     return image if image.ndim == 2 else image.mean(axis=2)
 
 
-def image_paths(given: Iterable[str], suffixes: Collection[str] = SUFFIXES) -> list[str]:
-    """The paths as given, with each folder replaced by its images, by name."""
+def image_paths(
+    given: Iterable[str],
+    suffixes: Collection[str] = SUFFIXES,
+    is_stray: Callable[[str], bool] = lambda path: False,
+) -> list[str]:
+    """The paths as given, with each folder replaced by its images, by name.
+
+    A file that `is_stray` has such a suffix and is no image. It is listed, but hides no subfolder.
+    """
     paths = []
     for path in given:
-        found = _inside(path, suffixes) if os.path.isdir(path) else [path]
+        found = _inside(path, suffixes, is_stray) if os.path.isdir(path) else [path]
         if not found:
             raise mg.FormatError(f"{path}: the folder holds no image")
         paths += found
@@ -142,9 +149,11 @@ def visible(folder: files.PathLike) -> list[str]:
     return [os.path.join(folder, name) for name in names]
 
 
-def _inside(folder: str, suffixes: Collection[str]) -> list[str]:
+def _inside(folder: str, suffixes: Collection[str], is_stray: Callable[[str], bool]) -> list[str]:
     """A folder with no image of its own gives those of its subfolders."""
     paths = visible(folder)
     own = [path for path in paths if Path(path).suffix.lower() in suffixes and not os.path.isdir(path)]
+    if not all(map(is_stray, own)):
+        return own
     folders = [path for path in paths if os.path.isdir(path) and not os.path.islink(path)]
-    return own or [path for each in folders for path in _inside(each, suffixes)]
+    return own + [path for each in folders for path in _inside(each, suffixes, is_stray)]

@@ -133,23 +133,27 @@ def shape_paths(given: Iterable[str]) -> list[str]:
     """`image_paths`, with lists of points too. Other text among a folder's images is passed over."""
     paths = []
     for path in given:
-        found = image_paths([path], SUFFIXES | point_lists.SUFFIXES)
-        mixed = not all(lists_points(File(each, b"")) for each in found)
-        paths += [each for each in found if not (mixed and _is_stray(each))]
+        found = image_paths([path], SUFFIXES | point_lists.SUFFIXES, lambda each: bool(_why_stray(each)))
+        has_images = not all(lists_points(File(each, b"")) for each in found)
+        for each in found:
+            if has_images and (cause := _why_stray(each)):
+                note(f"{each} is left out, as it is not a list of points: {cause}")
+            else:
+                paths.append(each)
     return paths
 
 
-def _is_stray(path: str) -> bool:
+def _why_stray(path: str) -> str | None:
+    """Why a text file is no list of points. None for any other file."""
     if not lists_points(File(path, b"")):
-        return False
+        return None
     try:
         _points_of(File.read(path))
     except mg.FormatError as error:
-        note(f"{path} is left out, as it is not a list of points: {error}")
-        return True
+        return str(error)
     except Exception:  # it may be a list of points, so the batch names it as a bad file
-        return False
-    return False
+        return None
+    return None
 
 
 def lists_points(shape: object) -> bool:
