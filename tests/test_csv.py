@@ -210,3 +210,14 @@ def test_a_bad_fit_writes_nothing(cli, options, cause):
     assert code == 2
     assert cause in err
     assert len(list(Path().iterdir())) == 2
+
+
+def test_fit_asks_whether_na_is_a_state(cli):
+    Path("arcs.csv").write_text("region,sold\n")
+    Path("d.csv").write_text("region,sold\nEU,yes\nNA,no\nAsia,no\n")
+    code, _, err = cli("fit arcs.csv d.csv -o out.bif")
+    assert code == 2
+    assert "column 'region' has 'NA'" in err
+    for option, states in (("--missing=NA", ["Asia", "EU"]), ("--missing=", ["Asia", "EU", "NA"])):
+        assert cli(f"fit arcs.csv d.csv -o out.bif {option}")[0] == 0
+        assert list(mg.read("out.bif").nodes["region"]["states"]) == states

@@ -113,6 +113,8 @@ def test_bad_requests():
         ([("a", "real")], "bins"),
         (nx.Graph([("a", "b")]), "DiGraph"),
         (["ab"], "list of arcs"),
+        ("arcs.csv", "nx.read_edgelist"),
+        (frame, "nx.from_pandas_edgelist"),
     ]:
         with pytest.raises(mg.ModelError, match=cause):
             mg.network(structure, frame)

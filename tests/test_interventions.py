@@ -6,7 +6,8 @@ import math
 import networkx as nx
 import numpy as np
 import pytest
-from example_networks import COIN, KINDS, STEP, hmm, random_network
+from example_networks import COIN, KINDS, STEP, declared, hmm, random_network
+from helpers import potts
 
 import msrf_graph as mg
 
@@ -68,10 +69,23 @@ def test_do_on_a_part_of_a_chain():
         mg.do(graph, {"y": np.ma.masked_equal([1, -1, 0, -1], -1)})
 
 
-def test_fitting_leaves_an_intervention_alone():
-    graph = mg.do(random_network(4), {2: 1})
-    fitted = mg.fit(graph, mg.sample(graph, n=200, rng=0))
-    assert mg.conditional(fitted, 2).probabilities.tolist() == [0, 1]
+@pytest.mark.parametrize(("setting", "expected"), [(1, [0, 1]), ([0.3, 0.7], [0.3, 0.7])])
+@pytest.mark.parametrize("shown", [[0, 1, 2, 3], [0, 1, 3]], ids=["counting", "em"])
+def test_fitting_leaves_an_intervention_alone(setting, expected, shown):
+    graph = mg.do(random_network(4), {2: setting})
+    fitted = mg.fit(graph, mg.sample(graph, n=200, rng=0).to_frame()[shown])
+    assert mg.conditional(fitted, 2).probabilities == pytest.approx(expected, abs=1e-12)
+
+
+def test_an_intervention_on_the_command_line(cli):
+    mg.write(declared({"rain": 2, "wet": 2}, (COIN, ["rain"]), (STEP, ["rain", "wet"])), "m.msrf")
+    assert cli("solve m.msrf --do wet=1")[1] == "MAR\n2 2 0.3 0.7 2 0 1\n"
+    assert cli("solve m.msrf --do rain=0")[1] == cli("solve m.msrf --observe rain=0")[1]
+    assert "--do wet=2: the states" in cli("solve m.msrf --do wet=2")[2]
+    assert "another state" in cli("solve m.msrf --do wet=0 --do wet=1")[2]
+    assert cli("solve m.msrf --do wet=0 --observe wet=1")[0] == 2
+    mg.write(potts(nx.cycle_graph(3), 1.0), "field.msrf")
+    assert "Bayesian network" in cli("solve field.msrf --do 0=1")[2]
 
 
 @pytest.mark.parametrize(

@@ -121,9 +121,22 @@ def _network(
         if unused := [name for name in cases.header if name and name not in seen and name not in left_out]:
             note(f"columns that are in no arc are left out: {listed(unused)}")
         frame, counts = _read_all(cases, cases.columns(seen, left_out), weights, missing)
+        if not missing:
+            _refuse_marks_of_missing(frame)
         states |= {name: _states_in(column) for name, column in frame.items()}
     with about(path):
         return mg.network(arcs, states=states), frame, counts
+
+
+def _refuse_marks_of_missing(frame: Frame) -> None:
+    """NA may be a gap, or North America, and the wrong guess would give a wrong model."""
+    for name, column in frame.items():
+        for text in _LIKELY_MISSING:
+            if text in column.array.categories:
+                raise mg.ModelError(
+                    f"column {name!r} has {text!r}. If that means not observed, give --missing={text}; "
+                    "if it is a state, give --missing= with no text"
+                )
 
 
 def _states_in(column: Frame) -> list[str]:

@@ -24,7 +24,7 @@ class _Notice(event.Listener):
             return
         if not _Notice.is_given and compiling.data["dispatcher"].py_func.__module__.startswith("msrf_"):
             _Notice.is_given = True
-            note("compiling kernels for this machine; they are cached, so this wait comes only once")
+            note("compiling kernels for this machine; they are cached, so the next run is quicker")
 
     def on_end(self, _: Any) -> None:
         pass

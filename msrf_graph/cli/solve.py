@@ -41,6 +41,10 @@ EvidenceFile = Annotated[Path | None, typer.Option(metavar="FILE", help="A UAI e
 Observed = Annotated[
     list[str] | None, typer.Option("--observe", metavar="NODE=STATE", help="Evidence by name. Repeat it.")
 ]
+Intervened = Annotated[
+    list[str] | None,
+    typer.Option("--do", metavar="NODE=STATE", help="An intervention in a Bayesian network. Repeat it."),
+]
 TaskOption = Annotated[
     Task,
     typer.Option(
@@ -57,6 +61,7 @@ def solve(
     model: ModelFile,
     evidence: EvidenceFile = None,
     observe: Observed = None,
+    do: Intervened = None,
     task: TaskOption = Task.MAR,
     query: Annotated[Path | None, typer.Option(metavar="FILE", help="For mmap: a UAI query file.")] = None,
     over: Annotated[
@@ -81,7 +86,7 @@ def solve(
     if task is not Task.MMAP and (query or over):
         raise mg.ModelError(f"--query and --over are for --task mmap, and the task is {task}")
     check_outputs([output], [query])
-    field, names, rows = _load(model, evidence, observe, output)
+    field, names, rows = _load(model, evidence, observe or [], do or [], output)
     ask = partial(_QUERIES[task], field, solver, rng=seed)
     if task is Task.MMAP:
         if query and any(node.shape for node in field.nodes.values()):
@@ -108,6 +113,7 @@ def compare(
     model: ModelFile,
     evidence: EvidenceFile = None,
     observe: Observed = None,
+    do: Intervened = None,
     task: TaskOption = Task.MAR,
     backend: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="May be repeated. Default: all.")
@@ -118,23 +124,31 @@ def compare(
     """Run the backends side by side on a model file: time, energy or ln Z, bounds and errors."""
     if task is Task.MMAP:
         raise mg.ModelError("compare does not take --task mmap; run `msrf solve` with each --backend")
-    field, _, rows = _load(model, evidence, observe, output)
+    field, _, rows = _load(model, evidence, observe or [], do or [], output)
     tables = [mg.compare(field, _QUERIES[task], backend or None, evidence=row, rng=seed) for row in rows]
     emit("\n\n".join(map(str, tables)) + "\n", output)
 
 
 def _load(
-    model: Path, evidence: Path | None, observe: list[str] | None, output: Path | None
+    model: Path, evidence: Path | None, observe: list[str], do: list[str], output: Path | None
 ) -> tuple[mg.Field, dict[Any, str], list[dict[Any, Any]]]:
-    """The model, what each node is called, and the rows of evidence."""
+    """The model after the interventions, what each node is called, and the rows of evidence."""
     check_outputs([output], [model, evidence])
     graph = mg.read(model)
     with about(model):
         field = mg.compile(graph)
     names = spelled({node: graph.nodes[node].get("name", node) for node in field.nodes})
+    if do:
+        interventions: dict[Any, Any] = {}
+        for text in do:
+            node, state = _node_and_state("--do", text, field, names)
+            if interventions.setdefault(node, state) != state:
+                raise mg.ModelError(f"--do {text}: another --do gives {names[node]} another state")
+        with about(model):
+            field = mg.compile(mg.do(graph, interventions))
     rows = mg.read_evidence(evidence, field) if evidence else [{}]
-    for text in observe or ():
-        node, state = _observation(text, field, names)
+    for text in observe:
+        node, state = _node_and_state("--observe", text, field, names)
         if any(row.setdefault(node, state) != state for row in rows):
             raise mg.ModelError(f"--observe {text}: other evidence gives {names[node]} another state")
     return field, names, rows
@@ -164,20 +178,20 @@ def _called(name: str, nodes: dict[str, Any], option: str) -> Any:
     return nodes[name]
 
 
-def _observation(text: str, field: mg.Field, names: dict[Any, str]) -> tuple[Any, Any]:
-    """The node and the label that `--observe NODE=STATE` names."""
+def _node_and_state(option: str, text: str, field: mg.Field, names: dict[Any, str]) -> tuple[Any, Any]:
+    """The node and the label that an option's NODE=STATE names."""
     nodes = _by_name(names)
     sides = [(text[:at].strip(), text[at + 1 :].strip()) for at, mark in enumerate(text) if mark == "="]
     if not sides:
-        raise mg.ModelError(f"--observe takes NODE=STATE, not {text!r}")
+        raise mg.ModelError(f"{option} takes NODE=STATE, not {text!r}")
     name, state = next((side for side in sides if side[0] in nodes), sides[0])  # either may hold a "="
-    node = field.nodes[_called(name, nodes, f"--observe {text}")]
+    node = field.nodes[_called(name, nodes, f"{option} {text}")]
     if node.shape:
-        raise mg.ModelError(f"--observe {text}: {name} is an array node, whose evidence is given from Python")
+        raise mg.ModelError(f"{option} {text}: {name} is an array node, whose states are given from Python")
     labels = {spelling: label for label, spelling in labels_of(node).items()}
     if state not in labels:
         raise mg.ModelError(
-            f"--observe {text}: the states of {name} are {', '.join(list(labels)[:_STATES_LISTED])}"
+            f"{option} {text}: the states of {name} are {', '.join(list(labels)[:_STATES_LISTED])}"
         )
     return node.name, labels[state]
 

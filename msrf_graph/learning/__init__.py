@@ -66,7 +66,7 @@ def fit(
 
     A Bayesian network stays one, and a `CPT` stays one in any model. A factor object that is used twice is
     tied, as is an array that several factors learn. Infinite costs stay as they are. So do nodes' own costs,
-    except those that are the distributions of a network's roots.
+    except those that are the distributions of a network's roots, unless `do` has set them.
 
     The copy's `graph["fit"]` says whether inference was `exact`, and whether the fit `converged`. Beside it
     are `graph["fit_method"]`, `graph["fit_iterations"]` and `graph["log_likelihood"]`, which is None after

@@ -1,5 +1,6 @@
 """A Bayesian network that knows its structure and its states, and is yet to be fitted."""
 
+import os
 from collections.abc import Hashable, Iterable, Mapping
 from contextlib import suppress
 from typing import Any
@@ -74,6 +75,11 @@ def _directed(structure: Any) -> nx.DiGraph:
         if not structure.is_directed() or any(FACTOR in data for _, data in structure.nodes(data=True)):
             raise ModelError("the structure must be a DiGraph from parents to children, with no factor nodes")
         arcs = structure
+    elif is_frame(structure) or isinstance(structure, str | os.PathLike):
+        raise ModelError(
+            "the structure is a DiGraph or a list of arcs (parent, child), and not a file or a frame; make "
+            "one with nx.read_edgelist or nx.from_pandas_edgelist, and create_using=nx.DiGraph"
+        )
     else:
         pairs = list(structure) if isinstance(structure, Iterable) else [structure]
         for pair in pairs:

@@ -19,6 +19,7 @@ from msrf_graph.model.factor import Factor
 from msrf_graph.model.graph import declared_factors
 from msrf_graph.model.network import is_network, network_of
 from msrf_graph.model.nodes import Node
+from msrf_graph.queries.interventions import INTERVENED
 
 
 class NotCountable(Exception):
@@ -129,8 +130,10 @@ class NetworkLayout:
         """For those of a node's variables whose distribution is their own cost."""
         roots = node.first + places
         costs = node.per_state(group.field.unary).reshape(-1, node.states)[places]
-        given = group.graph.nodes[node.name].get("cost")
-        if given is None or (np.ndim(given) > 1 and len(roots) > 1):  # too many to learn, one for each
+        attributes = group.graph.nodes[node.name]
+        given = attributes.get("cost")
+        is_one_for_each = np.ndim(given) > 1 and len(roots) > 1  # too many to learn
+        if given is None or is_one_for_each or attributes.get(INTERVENED):
             table = self._add((number, node.name, None), TiedTable(node.name, costs, learned=False))
             return TableUse(table, roots[:, None], own_rows=True)
         key = node.name, costs[0].tobytes()  # graphs that agree on a root share it
