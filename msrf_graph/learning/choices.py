@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from msrf_graph.errors import ModelError
-from msrf_graph.model.factor import Factor, learned_fields, frozen_array, replaced
+from msrf_graph.model.factor import Factor, frozen_array, learned_fields, replaced
 from msrf_graph.model.graph import FACTOR, factors_of
 
 PRIOR = 0.25
