@@ -12,6 +12,7 @@ from typing import Any, Literal
 
 import attrs
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
@@ -20,7 +21,8 @@ from PIL import Image
 
 from msrf_graph import files
 from msrf_graph.backends.shared.backend import Backend
-from msrf_graph.display.drawing import colour_nodes, draw
+from msrf_graph.display.drawing import draw
+from msrf_graph.display.factor_graph import show_answer
 from msrf_graph.errors import ModelError
 from msrf_graph.model.compiler import Model, compile
 from msrf_graph.model.evidence import ByNode
@@ -137,27 +139,37 @@ def animate(
         raise ModelError("the backend finished before its first step, so there is nothing to animate")
     _plot(right, np.array(progress), last)
     cursor = right.axvline(1, color="0.3", linestyle=":")
-
-    # Only what moves is drawn again for each frame, which is several times quicker.
     heading = figure.suptitle(last.status, parse_math=False)
-    moving = [left, heading, cursor]
-    figure.draw_without_rendering()
-    figure.set_layout_engine("none")
-    for artist in moving:
-        artist.set_visible(False)
-    canvas.draw()
-    background = canvas.copy_from_bbox(figure.bbox)
+
+    camera = _Camera(canvas, moving=[left, heading, cursor])
     images = []
     for step, shown in kept.items():
         show(shown)
         cursor.set_xdata([step, step])
         heading.set_text(_heading(step, progress, last))
-        canvas.restore_region(background)
-        for artist in moving:
-            artist.set_visible(True)
-            figure.draw_artist(artist)
-        images.append(Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB"))
+        images.append(camera.frame())
     return Animation(images, list(kept), last.status)
+
+
+class _Camera:
+    """Draws the still parts of a figure once, and only the rest for each frame, which is much quicker."""
+
+    def __init__(self, canvas: FigureCanvasAgg, moving: list[Artist]) -> None:
+        self._canvas = canvas
+        self._moving = moving
+        canvas.figure.draw_without_rendering()
+        canvas.figure.set_layout_engine("none")
+        for artist in moving:
+            artist.set_visible(False)
+        canvas.draw()
+        self._background = canvas.copy_from_bbox(canvas.figure.bbox)
+
+    def frame(self) -> Image.Image:
+        self._canvas.restore_region(self._background)
+        for artist in self._moving:
+            artist.set_visible(True)
+            self._canvas.figure.draw_artist(artist)
+        return Image.fromarray(np.asarray(self._canvas.buffer_rgba())).convert("RGB")
 
 
 def _array_node(field: Field, name: Hashable | None) -> Node | None:
@@ -170,7 +182,8 @@ def _array_node(field: Field, name: Hashable | None) -> Node | None:
 
 def _least_missed(steps: list[int]) -> int:
     """The step whose neighbours are closest in ratio. It is never the first or the last."""
-    return min(zip(steps, steps[1:], steps[2:]), key=lambda three: three[2] / three[0])[1]
+    ratios = {step: after / before for before, step, after in zip(steps, steps[1:], steps[2:])}
+    return min(ratios, key=ratios.__getitem__)
 
 
 def _graph(ax: Axes, model: Any, field: Field, first: Any, evidence: Any, pos: Any) -> Callable[[Any], None]:
@@ -184,7 +197,7 @@ def _graph(ax: Axes, model: Any, field: Field, first: Any, evidence: Any, pos: A
     if is_network(field):
         return redraw
     ax.figure.axes[-1].set_ylabel("")  # the colour bar would give the first step's status throughout
-    return lambda answer: colour_nodes(ax, field, answer)
+    return lambda answer: show_answer(ax, field, answer)
 
 
 def _pixels(node: Node, answer: Marginals | Assignment) -> np.ndarray:
@@ -217,7 +230,8 @@ def _progress(answer: Any, last: Any) -> tuple[float, ...]:
         return answer.energy, math.nan if answer.lower_bound is None else answer.lower_bound
     if last is None:
         return (math.nan,)
-    return (max((float(np.abs(answer[name] - last[name]).max()) for name in answer), default=0.0),)
+    changes = [float(np.abs(answer[name] - last[name]).max()) for name in answer]
+    return (max(changes, default=0.0),)
 
 
 def _plot(ax: Axes, progress: np.ndarray, last: Marginals | Assignment) -> None:
@@ -241,7 +255,8 @@ def _plot(ax: Axes, progress: np.ndarray, last: Marginals | Assignment) -> None:
 
 def _heading(step: int, progress: list[tuple[float, ...]], last: Marginals | Assignment) -> str:
     value = progress[step - 1][0]
-    heading = f"{last.status if step == len(progress) else last.backend}: step {step:,} of {len(progress):,}"
+    title = last.status if step == len(progress) else last.backend
+    heading = f"{title}: step {step:,} of {len(progress):,}"
     if isinstance(last, Assignment):
         return f"{heading}, energy {value:.6g}"
     return heading if math.isnan(value) else f"{heading}, change {value:.2g}"

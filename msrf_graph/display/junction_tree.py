@@ -13,12 +13,12 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.path import Path
 
-from msrf_graph.backends.junction_tree.buckets import HELD
+from msrf_graph.backends.junction_tree.buckets import HELD, Tree
 from msrf_graph.backends.junction_tree.draft import Schedule
 from msrf_graph.backends.junction_tree.tree import MAX_MEMORY, build_tree
-from msrf_graph.display.drawing_cards import Card, Line, shortened
-from msrf_graph.display.drawing_network import draw_cards
-from msrf_graph.display.drawing_trees import winding
+from msrf_graph.display.cards import Card, Line, shortened
+from msrf_graph.display.sheet import draw_cards
+from msrf_graph.display.winding import winding
 from msrf_graph.errors import ModelError, TooLarge
 from msrf_graph.model.compiler import Model
 from msrf_graph.model.evidence import ByNode
@@ -84,9 +84,13 @@ def draw_junction_tree(
         note += f", for each state of {', '.join(names[variable] for variable in schedule.cutset)}"
     cards: dict[int | frozenset[int], Card] = {}  # of each clique, and of each edge
     for clique, data in tree.nodes(data=True):
-        lines = [Line(_table_size(field, data["variables"]) if "order" in data else "no table")]
-        if buckets and "order" in data:
-            lines.insert(0, Line(f"{data['order'] + 1}. sum out {names[schedule.variables[data['order']]]}"))
+        order = data.get("order")
+        if order is None:
+            lines = [Line("no table")]
+        else:
+            lines = [Line(_table_size(field, data["variables"]))]
+            if buckets:
+                lines.insert(0, Line(f"{order + 1}. sum out {names[schedule.variables[order]]}"))
         mark = "" if tree.out_degree(clique) else "root"
         cards[clique] = Card(_listed(names, data["variables"]), lines, mark)
     for child, parent in tree.edges:
@@ -101,36 +105,46 @@ def draw_junction_tree(
 def clique_tree(field: Field, schedule: Schedule) -> nx.DiGraph:
     """Each clique has a set of "variables" and an edge to its parent. A bucket also has its "order"."""
     own = schedule.tree
-    count = len(own.variables)
     tree = nx.DiGraph()
-    separators = [set(part.tolist()) for part in np.split(own.separators, own.starts[1:-1])]
     for bucket, variable in enumerate(own.variables.tolist()):
-        tree.add_node(bucket, variables=separators[bucket] | {variable}, order=bucket)
+        tree.add_node(bucket, variables=_separator(own, bucket) | {variable}, order=bucket)
+    for bucket in range(len(own.variables)):
+        tree.add_edges_from((sender, bucket) for sender in _senders(own, bucket))
+    _add_kept_cliques(tree, field, schedule)
+    return tree
 
-    def senders(home: int) -> list[int]:
-        operands = own.operands[own.operand_starts[home] : own.operand_starts[home + 1]]
-        return (~operands[operands < 0]).tolist()
 
-    for bucket in range(count):
-        tree.add_edges_from((sender, bucket) for sender in senders(bucket))
+def _separator(own: Tree, bucket: int) -> set[int]:
+    return set(own.separators[own.starts[bucket] : own.starts[bucket + 1]].tolist())
 
-    # A clique that its family keeps whole eliminates all its variables, but for the link to its parent.
+
+def _senders(own: Tree, bucket: int) -> list[int]:
+    """The buckets whose messages it takes."""
+    operands = own.operands[own.operand_starts[bucket] : own.operand_starts[bucket + 1]]
+    return (~operands[operands < 0]).tolist()
+
+
+def _add_kept_cliques(tree: nx.DiGraph, field: Field, schedule: Schedule) -> None:
+    """A clique that its family keeps whole eliminates all its variables, but for the link to its parent."""
+    own = schedule.tree
+    held = len(own.variables) + HELD  # the bucket that stands for all of these
     eliminator = {variable: bucket for bucket, variable in enumerate(own.variables.tolist())}
     links = {}
     for call in (call for stage in schedule.stages for call in stage.calls):
         scopes = field.structured[call.family].variables
         for row, scope in enumerate(scopes if call.rows is None else scopes[call.rows]):
             clique = len(tree)
-            variables = set(scope[own.bucket_of[scope] <= count + HELD].tolist())
+            variables = set(scope[own.bucket_of[scope] <= held].tolist())
             tree.add_node(clique, variables=variables)
             if call.links is not None:
                 links[clique] = int(scope[call.links[row]])
             eliminator |= dict.fromkeys(variables - {links.get(clique)}, clique)
     tree.add_edges_from((clique, eliminator[link]) for clique, link in links.items())
-    for sender in senders(count + HELD):
-        holders = {eliminator[variable] for variable in separators[sender]}
-        tree.add_edge(sender, next(c for c in holders if tree.nodes[c]["variables"] >= separators[sender]))
-    return tree
+    for sender in _senders(own, held):
+        separator = _separator(own, sender)
+        holders = {eliminator[variable] for variable in separator}
+        parent = next(holder for holder in holders if tree.nodes[holder]["variables"] >= separator)
+        tree.add_edge(sender, parent)
 
 
 def _merge(tree: nx.DiGraph) -> None:

@@ -24,10 +24,11 @@ _MOST_BENDS = 200_000  # which take about a minute
 _GAP = 14.0  # between two nodes of a layer
 _BEND_WIDTH = -6.0  # so that arrows may run closer than nodes do
 _PORT_GAP = 13.0  # between the ends of the arrows at one node
-_LAYER_GAP = 28.0, 120.0  # the least and the most
+_LAYER_GAPS = 28.0, 120.0  # the least and the most
 _STEEPNESS = 0.15  # a gap is at least this share of the longest way that an arrow goes sideways in it
 _SINKING = 1e-4  # the cost of each layer that a node goes down, which only breaks ties
-_WIDEST = 10, 2.0  # nodes in a layer: this many, or this many times the root of their count
+_WIDEST = 10  # nodes in a layer, or
+_WIDEST_BY_ROOT = 2.0  # times the root of their count, if that is more
 _ORDERING_WORK = 150_000  # visits of an edge, about a second
 _SWEEPS = 6
 _MOST_STARTS = 100
@@ -48,6 +49,15 @@ class _Graph(NamedTuple):
     layers: list[list[int]]
     above: list[list[int]]
     below: list[list[int]]
+    nodes: int
+    """How many of the vertices are nodes."""
+
+    def is_bend(self, vertex: int) -> bool:
+        return vertex >= self.nodes
+
+
+_Ports = dict[tuple[int, int], float]
+"""For each vertex and neighbour, how far from the vertex's middle their edge meets it."""
 
 
 def layered(dag: nx.DiGraph, sizes: np.ndarray) -> Layers:
@@ -55,17 +65,12 @@ def layered(dag: nx.DiGraph, sizes: np.ndarray) -> Layers:
     graph, paths = _with_bends(dag, _ranks(dag))
     graph = graph._replace(layers=_ordered(graph))
     widths = np.full(len(graph.above), _BEND_WIDTH)
-    widths[: len(sizes)] = sizes[:, 0]
+    widths[: graph.nodes] = sizes[:, 0]
     ports = _ports(graph, widths)
-    x = _placed(graph, widths, ports, len(sizes))
+    x = _placed(graph, widths, ports)
+    spans = _spans(graph, x, sizes[:, 1])
 
-    spans = np.zeros((len(x), 2))
-    top = 0.0
-    for layer in graph.layers:
-        spans[layer] = top, top + max((sizes[own, 1] for own in layer if own < len(sizes)), default=0.0)
-        sideways = max((abs(x[own] - x[other]) for own in layer for other in graph.below[own]), default=0.0)
-        top = spans[layer[0], 1] + np.clip(_STEEPNESS * sideways, *_LAYER_GAP)
-    centres = np.column_stack([x[: len(sizes)], spans[: len(sizes), 0] + sizes[:, 1] / 2])
+    centres = np.column_stack([x[: graph.nodes], spans[: graph.nodes, 0] + sizes[:, 1] / 2])
     passes = {}
     for arrow, path in paths.items():
         along = x[path]
@@ -75,12 +80,24 @@ def layered(dag: nx.DiGraph, sizes: np.ndarray) -> Layers:
     return Layers(centres, passes)
 
 
+def _spans(graph: _Graph, x: np.ndarray, heights: np.ndarray) -> np.ndarray:
+    """(vertices, 2): the top and the bottom of each one's layer."""
+    spans = np.zeros((len(x), 2))
+    top = 0.0
+    for layer in graph.layers:
+        bottom = top + max((heights[own] for own in layer if not graph.is_bend(own)), default=0.0)
+        spans[layer] = top, bottom
+        sideways = max((abs(x[own] - x[other]) for own in layer for other in graph.below[own]), default=0.0)
+        top = bottom + np.clip(_STEEPNESS * sideways, *_LAYER_GAPS)
+    return spans
+
+
 def _differences(pairs: list[tuple[int, int]], count: int) -> sparse.csr_array:
     """The matrix that takes x (count,) to x[first] - x[second], for each pair."""
     rows = np.arange(len(pairs)).repeat(2)
-    return sparse.csr_array(
-        (np.tile([1.0, -1.0], len(pairs)), (rows, np.ravel(pairs).astype(int))), (len(pairs), count)
-    )
+    columns = np.ravel(pairs).astype(int)
+    signs = np.tile([1.0, -1.0], len(pairs))
+    return sparse.csr_array((signs, (rows, columns)), (len(pairs), count))
 
 
 def _ranks(dag: nx.DiGraph) -> dict[int, int]:
@@ -90,7 +107,7 @@ def _ranks(dag: nx.DiGraph) -> dict[int, int]:
     best = optimize.linprog(lengths, A_ub=arrows, b_ub=np.full(len(dag.edges), -1)).x
     ranks = dict(enumerate(best.round().astype(int).tolist()))
 
-    widest = max(_WIDEST[0], _WIDEST[1] * math.sqrt(len(dag)))
+    widest = max(_WIDEST, _WIDEST_BY_ROOT * math.sqrt(len(dag)))
     counts = [0] * (2 * len(dag))
     for node in sorted(dag, key=lambda node: (ranks[node], -dag.out_degree(node), not dag.degree(node))):
         rank = max([ranks[node], *(ranks[parent] + 1 for parent in dag.pred[node])])
@@ -115,7 +132,12 @@ def _with_bends(dag: nx.DiGraph, ranks: dict[int, int]) -> tuple[_Graph, dict[tu
         passed = range(ranks[tail] + 1, ranks[head])
         paths[tail, head] = [tail, *range(len(layer_of), len(layer_of) + len(passed)), head]
         layer_of.extend(passed)
-    graph = _Graph([[] for _ in range(max(layer_of) + 1)], [[] for _ in layer_of], [[] for _ in layer_of])
+    graph = _Graph(
+        layers=[[] for _ in range(max(layer_of) + 1)],
+        above=[[] for _ in layer_of],
+        below=[[] for _ in layer_of],
+        nodes=len(dag),
+    )
     for vertex, layer in enumerate(layer_of):
         graph.layers[layer].append(vertex)
     for path in paths.values():
@@ -131,8 +153,9 @@ def _ordered(graph: _Graph) -> list[list[int]]:
     best = graph.layers
     fewest = math.inf
     edges = sum(map(len, graph.below))
-    starts = max(min(_ORDERING_WORK // (_SWEEPS * (edges + 1)), _MOST_STARTS, 2 * edges), 1)
-    for _ in range(starts):
+    affordable = _ORDERING_WORK // (_SWEEPS * (edges + 1))
+    useful = min(2 * edges, _MOST_STARTS)
+    for _ in range(max(min(affordable, useful), 1)):
         layers = _by_depth_first(graph, rng)
         place = [0] * len(graph.above)
         for layer in layers:
@@ -206,8 +229,7 @@ def _crossings(graph: _Graph, layers: list[list[int]], place: list[int]) -> int:
     return count
 
 
-def _ports(graph: _Graph, widths: np.ndarray) -> dict[tuple[int, int], float]:
-    """For each vertex and neighbour, how far from the vertex's middle their edge meets it."""
+def _ports(graph: _Graph, widths: np.ndarray) -> _Ports:
     place = {vertex: at for layer in graph.layers for at, vertex in enumerate(layer)}
     ports = {}
     for side in (graph.above, graph.below):
@@ -218,7 +240,7 @@ def _ports(graph: _Graph, widths: np.ndarray) -> dict[tuple[int, int], float]:
     return ports
 
 
-def _placed(graph: _Graph, widths: np.ndarray, ports: dict[tuple[int, int], float], nodes: int) -> np.ndarray:
+def _placed(graph: _Graph, widths: np.ndarray, ports: _Ports) -> np.ndarray:
     """The x of each vertex, for which the edges go least far sideways in all."""
     x = np.zeros(len(widths))
     for layer in graph.layers:
@@ -230,7 +252,7 @@ def _placed(graph: _Graph, widths: np.ndarray, ports: dict[tuple[int, int], floa
 
     # The unknowns are x, and how far each edge goes to the left and to the right.
     neighbours = [pair for layer in graph.layers for pair in itertools.pairwise(layer)]
-    pulls = [_PULL[(upper >= nodes) + (lower >= nodes)] for upper, lower in edges]
+    pulls = [_PULL[sum(map(graph.is_bend, edge))] for edge in edges]
     each = sparse.eye_array(len(edges))
     x = optimize.linprog(
         np.concatenate([np.full(len(x), _SINKING), pulls, pulls]),
@@ -240,26 +262,22 @@ def _placed(graph: _Graph, widths: np.ndarray, ports: dict[tuple[int, int], floa
         b_eq=[ports[lower, upper] - ports[upper, lower] for upper, lower in edges],
     ).x[: len(x)]
     for layer in graph.layers:
-        _centre(graph, layer, widths, ports, x, nodes)
+        _centre(graph, layer, widths, ports, x)
     return x
 
 
-def _centre(
-    graph: _Graph,
-    layer: list[int],
-    widths: np.ndarray,
-    ports: dict[tuple[int, int], float],
-    x: np.ndarray,
-    nodes: int,
-) -> None:
+def _centre(graph: _Graph, layer: list[int], widths: np.ndarray, ports: _Ports, x: np.ndarray) -> None:
     """A root or a leaf whose edges are as short anywhere between two neighbours goes midway, if it can."""
     for at, own in enumerate(layer):
         others = graph.above[own] + graph.below[own]
-        if not others or (graph.above[own] and graph.below[own]) or max(others) >= nodes:
+        is_root_or_leaf = bool(graph.above[own]) != bool(graph.below[own])
+        if not is_root_or_leaf or any(map(graph.is_bend, others)):
             continue
         wanted = np.median([x[other] + ports[other, own] - ports[own, other] for other in others])
-        for left in layer[:at][-1:]:
+        if at > 0:
+            left = layer[at - 1]
             wanted = max(wanted, x[left] + (widths[left] + widths[own]) / 2 + _GAP)
-        for right in layer[at + 1 : at + 2]:
+        if at + 1 < len(layer):
+            right = layer[at + 1]
             wanted = min(wanted, x[right] - (widths[right] + widths[own]) / 2 - _GAP)
         x[own] = wanted

@@ -12,6 +12,8 @@ from typing import Any, NamedTuple
 import networkx as nx
 import numpy as np
 
+_RIGHT = 1
+_LEFT = -1
 _GAP = 12.0
 _NARROWEST_PAGE = 600.0
 _PAGE_SHAPE = 2.2  # its width squared, over the area of the blocks: with the gaps, a little wider than tall
@@ -46,12 +48,13 @@ def winding(forest: nx.Graph, sizes: Sizes) -> tuple[dict[Hashable, np.ndarray],
     widths = [2 * block.half_width + gap for block, gap in zip(blocks, gaps)]
     area = sum(width * (block.bottom - block.top + _GAP) for width, block in zip(widths, blocks))
 
-    page = _Block({}, [], 0, 0, 0)
+    page = _Block({}, [], half_width=0, top=0, bottom=0)
     rows = _rows(widths, max(_NARROWEST_PAGE, math.sqrt(_PAGE_SHAPE * area)))
+    turns = {}  # for the last block of each row, the way in which that row ran
     x = 0.0
     y = 0.0
-    for number, row in enumerate(rows):
-        way = -1 if number % 2 else 1
+    for row, way in zip(rows, itertools.cycle((_RIGHT, _LEFT))):
+        turns[row[-1]] = way
         y -= min(blocks[at].top for at in row)
         for at in row:
             page.take(blocks[at], x + way * blocks[at].half_width, y)
@@ -59,12 +62,11 @@ def winding(forest: nx.Graph, sizes: Sizes) -> tuple[dict[Hashable, np.ndarray],
         x -= way * gaps[row[-1]]  # the next row starts under the end of this one
         y += max(blocks[at].bottom for at in row) + 2 * _GAP
 
-    turns = {row[-1]: -1 if number % 2 else 1 for number, row in enumerate(rows)}
     for at, edge in enumerate(edges):
         if edge in sizes:
             start = page.centres[spine[at]]
             end = page.centres[spine[at + 1]]
-            way = turns.get(at) or np.sign(end[0] - start[0])
+            way = turns.get(at, np.sign(end[0] - start[0]))
             x = start[0] + way * (blocks[at].half_width + gaps[at] / 2)
             page.centres[edge] = np.array([x, (start[1] + end[1]) / 2])
             page.lines.append(np.array([start, (x, start[1]), (x, end[1]), end]))

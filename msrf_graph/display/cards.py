@@ -1,4 +1,4 @@
-"""What is shown of each node of a Bayesian network: a *card*, with a title and a bar for each state.
+"""What is shown of a node or a clique: a *card*, with a title and lines such as a bar for each state.
 
 Lengths are in points.
 """
@@ -15,6 +15,14 @@ from matplotlib.textpath import text_to_path
 from msrf_graph.model.nodes import Node
 from msrf_graph.queries.answers import Assignment, Marginals, Samples
 
+COLOURS = {  # of a title's background, and of the border and the bars
+    "": ("#dce8f5", "#4a7fbd"),
+    "observed": ("#ffd98a", "#c77c00"),
+    "soft evidence": ("#fff1cf", "#d9a441"),
+    "intervened": ("#bfe6c8", "#2f8f4e"),
+    "root": ("#a9c9ee", "#1f4f8a"),
+    "separator": ("#f3f4f6", "#9aa3ad"),
+}
 TITLE_SIZE = 9.5
 TEXT_SIZE = 8.0
 TITLE_LINE = 12.0
@@ -70,18 +78,24 @@ def width_of(text: str, size: float, weight: str = "normal") -> float:
 def card_of(node: Node, answer: Mapping[Any, Any] | None, mark: str, state: int | None) -> Card:
     """`state` is the one that the node is known to have, if there is one."""
     name = shortened(node.name, _TITLE_LETTERS * _TITLE_LINES - len("do()"))
-    title = f"do({name})" if mark == "intervened" else name
+    title = _wrapped(f"do({name})" if mark == "intervened" else name)
     size = " x ".join(map(str, node.shape))
-    lines = [Line(f"array of {size}")] if node.shape else []
-    if answer is not None and node.name in answer:
-        if isinstance(answer, Assignment) and not node.shape:
-            state = node.state(answer[node.name])
+    if answer is None or node.name not in answer:
+        if node.shape:
+            lines = [Line(f"array of {size}")]
         else:
-            lines = [Line(f"mean over {size}")] if node.shape else []
-            return Card(_wrapped(title), lines + _bars(node, distribution_of(node, answer)), mark)
-    if state is not None:
-        lines.append(Line(shortened(node.label(state), _LABEL_LETTERS)))
-    return Card(_wrapped(title), lines, mark)
+            lines = [] if state is None else [Line(_label(node, state))]
+    elif node.shape:
+        lines = [Line(f"mean over {size}"), *_bars(node, distribution_of(node, answer))]
+    elif isinstance(answer, Assignment):
+        lines = [Line(_label(node, node.state(answer[node.name])))]
+    else:
+        lines = _bars(node, distribution_of(node, answer))
+    return Card(title, lines, mark)
+
+
+def _label(node: Node, state: int) -> str:
+    return shortened(node.label(state), _LABEL_LETTERS)
 
 
 def distribution_of(node: Node, answer: Mapping[Any, Any]) -> np.ndarray:
@@ -90,8 +104,10 @@ def distribution_of(node: Node, answer: Mapping[Any, Any]) -> np.ndarray:
         return answer[node.name].reshape(-1, node.states).mean(axis=0)
     if isinstance(answer, Samples):
         states: Any = answer._nodes[node.name].per_variable(answer._values)
+    elif node.shape:
+        states = answer[node.name]
     else:
-        states = answer[node.name] if node.shape else node.state(answer[node.name])
+        states = node.state(answer[node.name])
     return np.bincount(np.ravel(states), minlength=node.states) / np.size(states)
 
 
@@ -100,9 +116,7 @@ def _bars(node: Node, probabilities: np.ndarray) -> list[Line]:
     shown = np.arange(node.states)
     if node.states > _MOST_BARS:
         shown = np.sort(np.argsort(-probabilities, kind="stable")[: _MOST_BARS - 1])
-    bars = [
-        Line(shortened(node.label(state), _LABEL_LETTERS), probabilities[state]) for state in shown.tolist()
-    ]
+    bars = [Line(_label(node, state), probabilities[state]) for state in shown.tolist()]
     if len(shown) < node.states:
         bars.append(Line(f"{node.states - len(shown):,} others", np.delete(probabilities, shown).sum()))
     return bars
