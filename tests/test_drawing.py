@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from example_networks import COIN, STEP, declared, hmm, random_network
 from helpers import potts
+from scipy.spatial.distance import pdist
 
 import msrf_graph as mg
 
@@ -101,6 +102,47 @@ def test_places_are_kept():
     ax = mg.draw(WET, mg.marginals(WET), pos={"rain": (1e-3, 0), "wet": (0, 0)})
     rain, wet = check_nothing_overlaps(ax, 2)
     assert rain.x0 > wet.x1
+
+
+def test_places_on_a_square_grid_are_stretched_to_suit_wide_cards():
+    names = [f"a rather long name, {number}" for number in range(4)]
+    graph = mg.network(itertools.pairwise(names), states=dict.fromkeys(names, 2))
+    ax = mg.draw(graph, mg.marginals(graph), pos=dict(zip(names, [(0, 1), (1, 1), (0, 0), (1, 0)])))
+    upper, _, lower, _ = check_nothing_overlaps(ax, 4)
+    assert 0 < lower.y0 - upper.y1 < upper.height
+
+
+def test_three_states_are_slices_and_not_their_mean():
+    graph = nx.Graph()
+    graph.add_node("either", states=["tea", "coffee", "milk"], cost=[0, np.inf, np.log(3)])
+    graph.add_node("left out", states=["tea", "juice"])
+    mg.add_factor(graph, mg.Table(np.zeros((3, 2))), ["either", "left out"])
+    ax = mg.draw(graph, mg.marginals(graph, nodes=["either"]))
+    legend = ax.get_legend()
+    assert [text.get_text() for text in legend.texts] == ["tea", "coffee / juice", "milk"]
+
+    ax.figure.canvas.draw()
+    pixels = np.asarray(ax.figure.canvas.buffer_rgba())[::-1] / 255
+    x, y = ax.transData.transform(ax.texts[0].get_position()).astype(int)
+    pie = pixels[y - 30 : y + 30, x - 30 : x + 30]
+    tea, coffee, milk = (
+        np.isclose(pie, patch.get_facecolor(), atol=0.01).all(axis=-1).sum() for patch in legend.get_patches()
+    )
+    assert coffee == 0
+    assert tea / (tea + milk) == pytest.approx(0.75, abs=0.03)
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_a_lone_node_does_not_crowd_the_others():
+    graph = nx.wheel_graph(6)
+    graph.add_node("alone")
+    nx.set_node_attributes(graph, ["no", "yes"], "states")
+    nx.set_edge_attributes(graph, mg.Potts(1.0), "factor")
+    ax = mg.draw(graph, mg.marginals(graph))
+    ax.figure.canvas.draw()
+    centres = ax.transData.transform([text.get_position() for text in ax.texts])
+    assert pdist(centres).min() > 0.2 * pdist(centres).max()
+    assert [label.get_text() for label in ax.figure.axes[1].get_yticklabels()] == ["no", "yes"]
 
 
 def test_what_cannot_be_drawn():

@@ -127,8 +127,9 @@ def test_a_film_of_beliefs_is_thinned_shown_and_saved(tmp_path):
         (image((16, 16), mg.Grid(mg.Potts(1.0)), states=4), "loopy-bp", "most_probable"),
         (image((12,), mg.Grid(mg.Potts(2.0)), states=3), "loopy-bp", "marginals"),
         (WET, "loopy-bp", "marginals"),
+        (potts(nx.path_graph(4), 3.0, states=3, noise=1.0), "loopy-bp", "marginals"),
     ],
-    ids=["image", "sequence", "network"],
+    ids=["image", "sequence", "network", "pies"],
 )
 def test_other_pictures_move(model, backend, query):
     first, last = mg.animate(model, backend, query, steps=6, frames=2).frames

@@ -21,13 +21,11 @@ from PIL import Image
 
 from msrf_graph import files
 from msrf_graph.backends.shared.backend import Backend
-from msrf_graph.display.drawing import draw
-from msrf_graph.display.factor_graph import show_answer
+from msrf_graph.display.drawing import picture
 from msrf_graph.errors import ModelError
 from msrf_graph.model.compiler import Model, compile
 from msrf_graph.model.evidence import ByNode
 from msrf_graph.model.field import Field
-from msrf_graph.model.network import is_network
 from msrf_graph.model.nodes import Node
 from msrf_graph.queries import asking
 from msrf_graph.queries.answers import Assignment, Marginals
@@ -129,7 +127,7 @@ def animate(
     last = None
     for step, answer in enumerate(itertools.islice(answers, steps), 1):
         if last is None:  # so a model that cannot be drawn is refused before the run
-            show = _image(left, array, answer) if array else _graph(left, model, field, answer, evidence, pos)
+            show = _image(left, array, answer) if array else _graph(left, model, answer, evidence, pos)
         progress.append(_progress(answer, last))
         kept[step] = _pixels(array, answer) if array else answer
         if len(kept) > frames:
@@ -186,18 +184,11 @@ def _least_missed(steps: list[int]) -> int:
     return min(ratios, key=ratios.__getitem__)
 
 
-def _graph(ax: Axes, model: Any, field: Field, first: Any, evidence: Any, pos: Any) -> Callable[[Any], None]:
+def _graph(ax: Axes, model: Any, first: Any, evidence: Any, pos: Any) -> Callable[[Any], None]:
     """Draws the model, and returns a function that shows an answer on it."""
-
-    def redraw(answer: Any) -> None:
-        ax.clear()
-        draw(model, answer, evidence=evidence, pos=pos, ax=ax)
-
-    redraw(first)
-    if is_network(field):
-        return redraw
-    ax.figure.axes[-1].set_ylabel("")  # the colour bar would give the first step's status throughout
-    return lambda answer: show_answer(ax, field, answer)
+    _, show = picture(model, first, evidence, pos, ax)
+    ax.set_title("")  # which would give the first step's status throughout
+    return show
 
 
 def _pixels(node: Node, answer: Marginals | Assignment) -> np.ndarray:
@@ -247,6 +238,8 @@ def _plot(ax: Axes, progress: np.ndarray, last: Marginals | Assignment) -> None:
         ax.set_ylabel("largest change of a probability")
         if (progress > 0).any():
             ax.set_yscale("log")
+            low, high = np.log10(ax.get_ylim())
+            ax.set_ylim(10 ** np.floor(low), 10 ** np.ceil(high))  # or a short run would have no tick
             ax.yaxis.set_minor_locator(NullLocator())
             ax.yaxis.set_major_formatter("{x:.0e}")
     ax.set_xlabel("step")

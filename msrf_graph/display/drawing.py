@@ -3,7 +3,7 @@
 matplotlib takes long to import, so the modules that need it are imported at the first picture.
 """
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import networkx as nx
@@ -47,11 +47,24 @@ def draw(
     state itself for an `Assignment`. Nodes that `do` has set are marked too.
 
     In any other model variables are circles (array nodes diamonds) and factor nodes small squares. With an
-    answer, each variable is coloured by its (expected) state, from the first to the last.
+    answer, each variable is coloured by its (expected) state, from the first to the last. Up to 100 nodes of
+    three to eight states are pies instead, with a slice for each state.
 
     Variables are placed by `pos`, or their "pos" attributes, or their names if those are (row, column).
     """
-    from msrf_graph.display.factor_graph import draw_factor_graph
+    ax, _ = picture(model, answer, evidence, pos, ax)
+    return ax
+
+
+def picture(
+    model: nx.Graph,
+    answer: Answer | None,
+    evidence: ByNode | None,
+    pos: Mapping[Hashable, Any] | None,
+    ax: "Axes | None",
+) -> tuple["Axes", Callable[[Answer], None]]:
+    """The axes that `draw` fills, and a function that shows another answer in place of this one."""
+    from msrf_graph.display.factor_graph import FactorGraph
     from msrf_graph.display.network import draw_network
 
     if not isinstance(model, nx.Graph):
@@ -71,9 +84,18 @@ def draw(
     marks = _marks(model, field, evidence)
     given = given_places(model, pos)
     if not count or is_template or not is_network(field):
-        return draw_factor_graph(model, field, answer, marks, all_places(model, given), ax)
+        graph = FactorGraph(model, field, answer, marks, all_places(model, given), ax)
+        return graph.ax, graph.show
+
     places = all_places(model, given) if given else None
-    return draw_network(dag(field), _cards(field, answer, marks, observed), places, _note(answer), ax)
+    arrows = dag(field)
+    drawn = draw_network(arrows, _cards(field, answer, marks, observed), places, _note(answer), ax)
+
+    def redraw(other: Answer) -> None:
+        drawn.clear()
+        draw_network(arrows, _cards(field, other, marks, observed), places, _note(other), drawn)
+
+    return drawn, redraw
 
 
 def _cards(

@@ -10,7 +10,8 @@ from msrf_graph.display.layers import layered
 from msrf_graph.display.places import Places
 from msrf_graph.display.sheet import HEAD_LENGTH, draw_cards
 
-_LEAST_ROOM = 30.0  # between cards that the user has placed
+_LEAST_ROOM = 22.0  # between cards that the user has placed: an arrow's head, and some of its shaft
+_STRETCHES = 1.0, 1.5, 2.0, 3.0, 1 / 1.5, 1 / 2  # of their x against their y. Cards are wider than tall
 
 
 def draw_network(
@@ -48,7 +49,13 @@ def _curve(passes: np.ndarray, tail_height: float) -> Path:
 
 
 def _spread(places: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """The places, scaled until no two cards overlap, unless they have one place."""
+    """The places, at the scale and the stretch that give the shortest diagonal with no overlap."""
+    layouts = [_scaled(places * (stretch, 1), sizes) for stretch in _STRETCHES]
+    return min(layouts, key=lambda centres: np.hypot(*(np.ptp(centres, axis=0) + sizes.max(axis=0))))
+
+
+def _scaled(places: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Until no two cards overlap, unless they have one place."""
     scale = 0.0
     for at in range(1, len(places)):
         wanted = (sizes[:at] + sizes[at]) / 2 + _LEAST_ROOM

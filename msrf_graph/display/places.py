@@ -31,8 +31,8 @@ def all_places(model: nx.Graph, given: Places) -> Places:
         return _with_factor_nodes(model, given)
     if given:
         return nx.spring_layout(graph, pos=given, fixed=given, seed=0)
-    if len(graph) <= _MOST_FOR_KAMADA_KAWAI and nx.is_connected(graph):
-        return nx.kamada_kawai_layout(graph)
+    if len(graph) <= _MOST_FOR_KAMADA_KAWAI:
+        return nx.kamada_kawai_layout(graph, dist=_distances(graph))
     return nx.spring_layout(graph, seed=0)
 
 
@@ -41,6 +41,13 @@ def undirected(model: nx.Graph) -> nx.Graph:
     graph = nx.Graph(model.edges())
     graph.add_nodes_from(model)
     return graph
+
+
+def _distances(graph: nx.Graph) -> dict[Hashable, dict[Hashable, int]]:
+    """In edges. Nodes that no path joins count as the furthest apart, so the parts stand side by side."""
+    paths = dict(nx.shortest_path_length(graph))
+    furthest = max(2, *(max(own.values()) for own in paths.values()))
+    return {node: dict.fromkeys(graph, furthest) | own for node, own in paths.items()}
 
 
 def _with_factor_nodes(model: nx.Graph, given: Places) -> Places:
