@@ -10,7 +10,7 @@ import pytest
 import msrf_graph as mg
 from msrf_graph.backends.shared.arrays import cheapest
 from msrf_graph.backends.shared.feasibility import allowed_configurations, allowed_states, prune, refute
-from msrf_graph.backends.shared.feasibility.walk import Walk
+from msrf_graph.backends.shared.feasibility.walksat import WalkSat
 from msrf_graph.model.family import Family, Sums
 
 
@@ -215,7 +215,7 @@ def test_the_walk_stops_only_at_allowed_states(seeds):
         field, allowed = random_field(seed)
         if len(allowed):
             start = cheapest(field.offsets, field.unary)
-            states = Walk(field, field.unary < np.inf, start).run(100_000, 0.5)
+            states = WalkSat(field, field.unary < np.inf, start).run(100_000, 0.5)
             arrived.append(states is not None)
             assert states is None or field.energy(states) < np.inf
     assert np.mean(arrived) > 0.9

@@ -12,8 +12,8 @@ at its state e_v. Such a draw has the weight (Fung and Chang, 1989; Shachter and
 
 Keeping it with a chance that follows w leaves exact draws, and weighted frequencies estimate the marginals.
 
-    forward     the loop, for many draws side by side
-    tables      its kernels
+    forward     many draws side by side
+    tables      the kernels. The loop above is `_draw_in_turn`
     rejection   exact draws of a core that is too wide
     weighting   marginals and ln Z, with their errors
 """
@@ -27,18 +27,18 @@ import numpy as np
 
 from msrf_graph.backends.ancestral.forward import Forward
 from msrf_graph.backends.ancestral.rejection import by_rejection
-from msrf_graph.backends.ancestral.weighting import Known, Weighting
+from msrf_graph.backends.ancestral.weighting import ExactCore, Weighting
 from msrf_graph.backends.junction_tree import MAX_MEMORY, JunctionTree
 from msrf_graph.backends.junction_tree.draft import Estimate
-from msrf_graph.backends.junction_tree.small import is_too_small_to_prune
-from msrf_graph.backends.junction_tree.tree import estimate
+from msrf_graph.backends.junction_tree.tree import estimate, is_too_small_to_prune
 from msrf_graph.backends.shared.backend import Backend, Solution, setting
 from msrf_graph.errors import TooLarge, Unsupported
 from msrf_graph.model.field import Field
 from msrf_graph.model.network import flaw_of, is_network
 from msrf_graph.model.pruning import pruned
 
-_COSTLY = 1e8  # table entries
+_COSTLY = 1e8  # table entries of a core, from which rejection is tried first
+_ENTRIES_A_NANOSECOND = 4  # of `max_work`, for each nanosecond that weighted draws may take
 _FEW_STATES = 2000  # in all draws, up to which a small network is sooner drawn as one core
 
 
@@ -70,7 +70,7 @@ class Ancestral(Backend):
         return Solution(Forward(field, core).draws(known, rng), exact=True, backend=self.name)
 
     def _draw_core(self, core: Field, n: int, rng: np.random.Generator) -> np.ndarray:
-        """By rejection if the junction tree is costly, since even planning it may take longer."""
+        """Exact draws (n, its variables). Rejection goes first if even planning a junction tree is costly."""
         first_look = estimate(core, self.max_memory, "sample", give_up=_COSTLY)
         if not first_look.complete:
             with suppress(TooLarge):
@@ -90,20 +90,19 @@ class Ancestral(Backend):
         """A run of "marginals" or "log_partition", which draws more at each step."""
         self._check(field)
         core = pruned(field)
-        known = None
+        exact_core = None
         if cost := self.eliminates(core.field, give_up=self.max_work):
-            known = Known(core, JunctionTree(self.max_memory), cost.work)
-        return Weighting(field, query, known, self.tolerance, self._sampling_work, rng)
+            exact_core = ExactCore(core, JunctionTree(self.max_memory), cost.work)
+        return Weighting(field, query, exact_core, self.tolerance, self._sampling_work, rng)
 
     def eliminates(self, core: Field, give_up: float = math.inf) -> Estimate | None:
         """What the junction tree takes for this core, unless that is too much."""
         cost = estimate(core, self.max_memory, "sample", give_up)
-        fits = cost.complete and cost.memory <= self.max_memory and cost.work <= self.max_work
-        return cost if fits else None
+        return cost if cost.fits(self.max_memory, self.max_work) else None
 
     @property
     def _sampling_work(self) -> float:
-        return self.max_work / 4
+        return self.max_work / _ENTRIES_A_NANOSECOND
 
     def _check(self, field: Field) -> None:
         if flaw := flaw_of(field, evidence=True):

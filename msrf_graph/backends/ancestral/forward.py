@@ -18,7 +18,8 @@ from msrf_graph.model.network import Network, is_network, network_of
 from msrf_graph.model.pruning import Pruned, cost_of_summing, has_level_rows
 
 _BLOCK = 1 << 18  # states, which stay in a core's cache
-_LANES = 16, 2048  # the least fill a line of the cache, and more than the most gain nothing
+_FEWEST_LANES = 16  # which fill a line of the cache
+_MOST_LANES = 2048  # more gain nothing
 _NANOSECONDS = 4  # for a variable of one draw
 
 
@@ -29,9 +30,9 @@ class Forward:
         self.field = field
         self._network = network = _with_tables(field)
         count = len(network.order)
-        self.lanes = int(np.clip(_BLOCK // max(count, 1), *_LANES))
+        self.lanes = int(np.clip(_BLOCK // max(count, 1), _FEWEST_LANES, _MOST_LANES))
         self.work = _NANOSECONDS * count
-        """For each draw."""
+        """The nanoseconds of one draw."""
         self._known = np.flatnonzero(core.kept)[: core.field.declared] if core else np.empty(0, np.int64)
         self._is_weighted = _is_weighted(network)
         self._tables: Tables = tables_of(network, self._is_weighted)
@@ -40,7 +41,7 @@ class Forward:
         is_drawn[self._known] = False
         self._order = network.order[is_drawn[network.order]]
         has_no_table = network.conditionals.clique[self._order] >= len(network.field.cliques.kinds)
-        self._stops = np.flatnonzero(has_no_table).tolist()
+        self._stops = np.flatnonzero(has_no_table).tolist()  # places in the order at which Python takes over
 
     def draws(self, known: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Whole draws (n, V), from the core's (n, its variables)."""
@@ -49,7 +50,8 @@ class Forward:
 
         def fill(task: tuple[slice, int]) -> None:
             lanes, position = task
-            draws[:declared, lanes] = self.block(known[lanes], position)[0][:declared]
+            states, _ = self.block(known[lanes], position)
+            draws[:declared, lanes] = states[:declared]
 
         with deadline(None):  # no other method would be sooner
             in_parallel(fill, self.tasks(len(known), rng))
@@ -75,7 +77,7 @@ class Forward:
         return states, log_weights
 
     def _draw_by_cost(self, variable: int, states: np.ndarray, log_weights: np.ndarray, seed: int) -> None:
-        """For a conditional that has no table, by the Gumbel trick."""
+        """Draw a variable whose conditional has no table: the argmax of its logs plus Gumbel noise."""
         checkpoint()
         field = self._network.field
         family = self._network.family(variable)
@@ -85,7 +87,8 @@ class Forward:
         for state in range(len(logs)):
             scopes[..., -1] = state
             logs[state] = -family.cost(scopes)[:, 0] - field.unary[field.offsets[variable] + state]
-        states[variable] = (logs + np.random.default_rng([seed, variable]).gumbel(size=logs.shape)).argmax(0)
+        noise = np.random.default_rng([seed, variable]).gumbel(size=logs.shape)
+        states[variable] = (logs + noise).argmax(axis=0)
         if self._is_weighted[variable]:
             log_weights += np.logaddexp.reduce(logs)
 
@@ -102,9 +105,8 @@ class Forward:
         ceilings = np.zeros(len(self._is_weighted))
         least_costs = np.minimum.reduceat(field.unary, field.offsets[:-1])
         ceilings[weighted] = np.log(conditionals.most[weighted]) - least_costs[weighted]
-        find_ceilings(
-            self._tables, weighted[conditionals.clique[weighted] < len(field.cliques.kinds)], ceilings
-        )
+        has_table = conditionals.clique[weighted] < len(field.cliques.kinds)
+        find_ceilings(self._tables, weighted[has_table], ceilings)
         return ceilings
 
     def log_ceiling_of_evidence(self) -> float:
@@ -131,5 +133,6 @@ def _is_weighted(network: Network) -> np.ndarray:
     clique = network.conditionals.clique
     is_weighted = (clique != NONE) & (with_costs(field) | ~has_level_rows(field))
     scaled = np.flatnonzero(field.cliques.weights != 1)
-    is_weighted[field.cliques.variables[field.cliques.starts[scaled + 1] - 1]] = True
+    children = field.cliques.variables[field.cliques.starts[scaled + 1] - 1]  # each is its clique's last
+    is_weighted[children] = True
     return is_weighted

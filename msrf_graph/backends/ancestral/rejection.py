@@ -30,12 +30,13 @@ def by_rejection(field: Field, n: int, max_work: float, rng: np.random.Generator
     expected = 0.0
     work = 0.0
     while sum(map(len, kept)) < n:
-        if work and n * work > max_work * expected:
+        if work and n * work > max_work * expected:  # at the rate so far, n would take over `max_work`
             raise TooLarge(
                 "the ancestors of the evidence are too wide for exact inference, and only "
                 f"{expected * forward.work / work:.2g} of their draws would agree with it"
             )
-        tasks = forward.tasks(math.ceil(np.clip(work, _FIRST_ROUND, _LARGEST_ROUND) / forward.work), rng)
+        round_work = np.clip(work, _FIRST_ROUND, _LARGEST_ROUND)
+        tasks = forward.tasks(math.ceil(round_work / forward.work), rng)
         for draws, count in in_parallel(attempt, tasks):
             kept.append(draws)
             expected += count

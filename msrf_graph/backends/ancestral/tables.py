@@ -16,10 +16,12 @@ _LEAST_TRUSTED = 1e-300  # a smaller sum may have lost its digits
 
 
 class Tables(NamedTuple):
+    """A network as the kernels read it."""
+
     cliques: Cliques
     unary: np.ndarray
     clique: np.ndarray  # (V,) each variable's conditional, or NONE for a root
-    is_weighted: np.ndarray  # (V,)
+    is_weighted: np.ndarray  # (V,) whether a variable adds to the draw's weight, as an observed one does
     cumulative: np.ndarray  # like `cliques.costs`: the probability of each state or an earlier one
     cumulative_unary: np.ndarray  # the same, like `unary`
 
@@ -77,6 +79,7 @@ def _draw_in_turn(
     rows: np.ndarray,
     chances: np.ndarray,
 ) -> None:
+    """The loop of ancestral sampling. `rows` and `chances` (lanes,) are scratch."""
     for variable in order:
         first = position + variable * len(chances)
         for lane in range(len(chances)):

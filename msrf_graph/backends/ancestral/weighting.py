@@ -10,6 +10,7 @@ If the junction tree takes the core, its marginals and ln Z are exact, and all w
 """
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import attrs
@@ -24,8 +25,8 @@ from msrf_graph.kernels import in_parallel
 from msrf_graph.model.field import Field
 from msrf_graph.model.pruning import Pruned
 
-_FEW_DRAWS = 100  # what the draws must be worth for their error to be believed,
-_FEW_HITS = 10  # and what they must weigh, in draws of the greatest weight
+_FEW_DRAWS = 100  # the effective sample size from which the draws' error is believed,
+_FEW_HITS = 10  # if they also weigh as much as so many draws of the greatest possible weight
 _FIRST_STEP = 4096  # draws. Each step then takes as many as there have been,
 _LONGEST_STEP = 5e8  # but no more nanoseconds than this
 _MOST_KNOWN = 1 << 24  # states of a costly core that are drawn at once, so that its pass is repaid
@@ -33,12 +34,12 @@ _MEAN_DEVIATION = math.sqrt(2 / math.pi)  # of a standard normal
 
 
 class Sums(NamedTuple):
-    """Over some draws. Their weights are in units of exp(`log_unit`), the largest."""
+    """Sums over some draws. The weights are in units of exp(`log_unit`), which is the largest of them."""
 
     log_unit: float
-    weight: float
-    squares: float
-    by_state: np.ndarray
+    weight: float  # the sum of w
+    squares: float  # the sum of w^2
+    by_state: np.ndarray  # like `Field.unary`: the sum of w over the draws that have each state
 
     def plus(self, other: "Sums") -> "Sums":
         if other.log_unit > self.log_unit:
@@ -57,7 +58,7 @@ class Sums(NamedTuple):
 _NO_DRAWS = Sums(-math.inf, 0.0, 0.0, np.empty(0))
 
 
-class Known(NamedTuple):
+class ExactCore(NamedTuple):
     """A core that the junction tree can take, with the work of one pass."""
 
     core: Pruned
@@ -66,44 +67,47 @@ class Known(NamedTuple):
 
 
 class Weighting(Run):
-    """Each step draws more. Unless the core is `known`, it is drawn forward too."""
+    """Each step draws more. With no `exact_core`, the core is drawn forward too, and gives the weights."""
 
     def __init__(
         self,
         field: Field,
         query: str,
-        known: Known | None,
+        exact_core: ExactCore | None,
         tolerance: float,
         max_work: float,
         rng: np.random.Generator,
     ) -> None:
         self._field = field
         self._query = query
-        self._known = known
+        self._exact_core = exact_core
         self._tolerance = tolerance
         self._max_work = max_work
         self._rng = rng
-        self._forward = Forward(field, known.core if known else None)
-        self._exact = getattr(known.tree, query)(known.core.field, rng) if known else Solution()
-        self._is_exact = known is not None and bool(known.core.kept.all())
+        self._forward = Forward(field, exact_core.core if exact_core else None)
+        self._exact = Solution()  # of the core
+        self._is_exact = False
+        if exact_core:
+            self._exact = getattr(exact_core.tree, query)(exact_core.core.field, rng)
+            self._is_exact = bool(exact_core.core.kept.all())
         self._log_ceiling = self._forward.log_ceiling_of_evidence()
         self._sums = _NO_DRAWS
         self.draws = 0
 
     @property
-    def _worth(self) -> float:
-        """The number of exact draws that would be as good."""
+    def _effective_draws(self) -> float:
+        """The effective sample size: the number of exact draws that would be as good."""
         return self._sums.weight**2 / self._sums.squares if self._sums.weight else 0.0
 
     @property
     def hits(self) -> float:
         """The total weight, in draws of the greatest weight that is possible."""
         scale = math.exp(min(self._sums.log_unit - self._log_ceiling, 0.0))
-        return min(scale * self._sums.weight, self._worth)
+        return min(scale * self._sums.weight, self._effective_draws)
 
     @property
     def _is_believed(self) -> bool:
-        return self._worth >= _FEW_DRAWS and self.hits >= _FEW_HITS
+        return self._effective_draws >= _FEW_DRAWS and self.hits >= _FEW_HITS
 
     def step(self) -> None:
         if self._is_exact:
@@ -111,7 +115,7 @@ class Weighting(Run):
             return
         known = self._next_cores()
         tasks = self._forward.tasks(len(known), self._rng)
-        for sums in in_parallel(lambda task: self._sum(known[task[0]], task[1]), tasks):
+        for sums in in_parallel(partial(self._sum, known), tasks):
             self._sums = self._sums.plus(sums)
         self.draws += len(known)
         self.work += len(known) * self._forward.work
@@ -120,15 +124,17 @@ class Weighting(Run):
     def _next_cores(self) -> np.ndarray:
         """(draws, variables): the states that are known in each draw of a step."""
         count = min(max(self.draws, _FIRST_STEP), math.ceil(_LONGEST_STEP / self._forward.work))
-        if self._known is None:
+        if self._exact_core is None:
             return np.empty((count, 0), np.int32)
-        core, tree, work = self._known
+        core, tree, work = self._exact_core
         self.work += work
         repaid = min(work / self._forward.work, _MOST_KNOWN / (len(core.field.cardinalities) + 1))
         return tree.sample(core.field, max(count, int(repaid)), self._rng).values
 
-    def _sum(self, known: np.ndarray, position: int) -> Sums:
-        states, log_weights = self._forward.block(known, position)
+    def _sum(self, known: np.ndarray, task: tuple[slice, int]) -> Sums:
+        """Draw one block."""
+        lanes, position = task
+        states, log_weights = self._forward.block(known[lanes], position)
         log_unit = log_weights.max()
         if log_unit == -math.inf:
             return _NO_DRAWS
@@ -141,7 +147,7 @@ class Weighting(Run):
         return Sums(log_unit, weights.sum(), (weights**2).sum(), by_state)
 
     def error(self, times: float = 1.0) -> float:
-        """That of the query's answer, or what it would be with so many times the draws."""
+        """The error of the query's answer, or what it would be with so many `times` the draws."""
         if self._is_exact:
             return 0.0
         if not self.hits:
@@ -150,27 +156,27 @@ class Weighting(Run):
             return self._log_z_error(times)
         shown = self._field.offsets[self._field.shown]
         shares = self._sums.by_state[:shown] / self._sums.weight
-        deviations = np.sqrt(np.abs(shares * (1 - shares)) / (times * self._worth))
-        if self._known:
-            deviations[self._known.core.entries[:shown]] = 0
+        deviations = np.sqrt(np.abs(shares * (1 - shares)) / (times * self._effective_draws))
+        if self._exact_core:
+            deviations[self._exact_core.core.entries[:shown]] = 0
         by_chance = _MEAN_DEVIATION * float(deviations.sum()) / 2 / max(self._field.shown, 1)
         return min(math.hypot(by_chance, 1 / (times * self.hits)), 1.0)
 
     def _log_z_error(self, times: float = 1.0) -> float:
-        if self._known:
+        if self._exact_core:
             return 0.0
-        by_chance = math.sqrt(max(1 / self._worth - 1 / self.draws, 0.0) / times)
+        by_chance = math.sqrt(max(1 / self._effective_draws - 1 / self.draws, 0.0) / times)
         return math.hypot(by_chance, math.log1p(1 / (times * self.hits)))
 
     def solution(self) -> Solution:
         if self._is_exact:
             return attrs.evolve(self._exact, backend="ancestral")
-        if not self._worth:
+        if not self._effective_draws:
             raise NoSolutionFound(f"none of {self.draws:,} ancestral draws agrees with the evidence")
         sums = self._sums
         values = sums.by_state / sums.weight
-        if self._known:
-            values[self._known.core.entries] = self._exact.values
+        if self._exact_core:
+            values[self._exact_core.core.entries] = self._exact.values
             log_z = self._exact.log_z
         else:
             log_z = self._forward.log_scale() + sums.log_unit + math.log(sums.weight / self.draws)
@@ -180,7 +186,7 @@ class Weighting(Run):
             converged=is_believed,
             log_z=log_z,
             error=self.error() if is_believed and self._query == "marginals" else None,
-            log_z_error=self._log_z_error() if is_believed or self._known else None,
+            log_z_error=self._log_z_error() if is_believed or self._exact_core else None,
             advice=f"the evidence is too unlikely for {self.draws:,} draws; use the backend 'auto'",
             backend="ancestral",
         )

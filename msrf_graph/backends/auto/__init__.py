@@ -1,8 +1,8 @@
 """The default backend: exact where that is affordable, and otherwise an approximation with its error.
 
-Past exact inference it runs several methods in steps, and goes by what they measure on the model in hand.
-The steps are chosen by counted work, never by the clock. So a seed repeats, and a longer run is a
-shorter one continued.
+`Auto._solve` tries the exact backends in turn. Past those it runs several methods in steps, and goes by what
+they measure on the model in hand. The steps are chosen by counted work, never by the clock. So a seed
+repeats, and a longer run is a shorter one continued.
 
     exact, constraint_search   the exact backends that are worth a try
     networks                   pruning and ancestral sampling, for Bayesian networks
@@ -12,7 +12,8 @@ shorter one continued.
     draws                      samples
     estimates                  one answer and its error, from several methods' estimates
     chains                     Gibbs sampling with no end
-    entrants, outside          a method that takes turns with others, and a solver in the background
+    entrants                   a method that takes turns with others
+    background                 toulbar2 or Ganak, in a process of its own
 """
 
 import math
@@ -35,11 +36,11 @@ from msrf_graph.kernels.threads import Late
 from msrf_graph.model.field import Field
 from msrf_graph.model.pruning import pruned
 
-_MAX_WORK = 4e10  # about a minute
+_MAX_WORK = 4e10  # table entries, which take about a minute
 _WORK_A_SECOND = 4e8  # table entries that the junction tree is sure to visit, there and back, on one thread
 _MOST_THREADS = 8  # past which it is not sure to gain
 _EXACT_SHARE = 0.75  # of the time. If exact inference has not ended by then, the rest is for approximations
-_WITNESS_WORK = 4e9  # exact inference that takes no longer than the approximations would
+_SECOND_OPINION_WORK = 4e9  # exact inference that takes no longer than the approximations would
 _QUICK_WORK = 1e7  # exact inference that is sooner done than anything else, and the most for a row of a batch
 
 
@@ -78,17 +79,22 @@ class Auto(Backend):
         return JunctionTree(self.max_memory).rows(field, unaries, query)
 
     def _limits(self, query: str) -> Limits:
+        """What exact inference may take for this query."""
         work = _MAX_WORK if self.max_work is None else self.max_work
         if self.seconds is not None:
             in_time = _EXACT_SHARE * self.seconds * _WORK_A_SECOND * min(thread_count(), _MOST_THREADS)
-            if query != "marginals":  # there is no way back
+            if query != "marginals":  # the other queries have no distribute pass
                 in_time *= 2
             work = min(max(in_time, _QUICK_WORK), math.inf if self.max_work is None else self.max_work)
         return Limits(self.max_memory, work, self.solvers)
 
-    def _solve(self, field: Field, query: str, rng: np.random.Generator, *draws: int) -> Solution:
+    def _solve(self, field: Field, query: str, rng: np.random.Generator, n: int = 0) -> Solution:
+        """The first exact answer, or else the best approximation. `n` is the number of draws."""
+
         def ask(backend: Backend) -> Solution:
-            return attrs.evolve(getattr(backend, query)(field, *draws, rng), backend=backend.name)
+            arguments = (field, n, rng) if query == "sample" else (field, rng)
+            solution = getattr(backend, query)(*arguments)
+            return attrs.evolve(solution, backend=backend.name)
 
         limits = self._limits(query)
         budget = Budget(self.seconds)
@@ -99,7 +105,7 @@ class Auto(Backend):
                     with suppress(*REFUSALS), budget.until(math.inf if is_quick else _EXACT_SHARE):
                         return ask(backend)
             try:
-                return budget.last_of(_approximations(field, query, draws, limits, budget, rng))
+                return budget.last_of(_approximations(field, query, n, limits, budget, rng))
             except REFUSALS:  # a slow answer is better than none
                 for backend in (Enumerate(), JunctionTree(self.max_memory)):
                     with suppress(*REFUSALS):
@@ -132,7 +138,7 @@ class Auto(Backend):
 
 
 def _approximations(
-    field: Field, query: str, n: tuple[int, ...], limits: Limits, budget: Budget, rng: np.random.Generator
+    field: Field, query: str, n: int, limits: Limits, budget: Budget, rng: np.random.Generator
 ) -> Iterator[Solution]:
     """Ever better solutions."""
     # Only now, since the approximate backends take as long to import as the rest of the package does.
@@ -141,7 +147,7 @@ def _approximations(
     if query == "most_probable":
         return least.solutions(field, limits, budget, rng)
     if query == "sample":
-        return draws.solutions(field, n[0], budget, rng)
+        return draws.solutions(field, n, budget, rng)
     return sums.solutions(field, query, limits, budget, rng)
 
 
@@ -152,7 +158,7 @@ def second_opinion(field: Field, query: str, rng: np.random.Generator) -> Soluti
     query = "marginals" if query == "sample" else query
     if query == "log_partition":
         field = networks.without_barren(field, MAX_MEMORY)
-    limits = Limits(MAX_MEMORY, _WITNESS_WORK, solvers=False)
+    limits = Limits(MAX_MEMORY, _SECOND_OPINION_WORK, solvers=False)
     budget = Budget(None)
     with budget.timing():
         for backend in exact_backends(field, query, limits, budget):

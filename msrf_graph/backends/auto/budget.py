@@ -15,9 +15,10 @@ from msrf_graph.kernels.interpreting import stop_interpreting
 from msrf_graph.kernels.threads import Late, deadline
 
 REFUSALS = TooLarge, NoSolutionFound
+"""The errors by which one method gives up, and leaves the query to the others."""
 
 WORK = 2e10
-"""Without `seconds`: about ten of them on two cores."""
+"""The budget if no time is given, in the units of `Run.work`: about ten seconds on two cores."""
 
 MORE_TIME = "allow more time with Auto(seconds=) or --seconds"
 
@@ -28,7 +29,11 @@ _COMPILE = "numba:compile"
 
 
 class Budget(event.Listener):
-    """Its clock stands still while numba compiles, which happens once on a machine."""
+    """So many `seconds` or, if that is None, `WORK` of counted work.
+
+    Its clock stands still while numba compiles, which happens once on a machine. numba calls `on_start` and
+    `on_end` around each compilation.
+    """
 
     def __init__(self, seconds: float | None) -> None:
         if seconds is not None:
@@ -38,7 +43,7 @@ class Budget(event.Listener):
         self._started = time.monotonic()
         self._compiling_since = math.inf
         self._depth = 0  # of nested compilations
-        self._last_steps: dict[Run | None, float] = {}  # their seconds
+        self._last_steps: dict[Run | None, float] = {}  # the seconds that each run's last step took
         self._bar = Bar()
 
     @contextmanager
@@ -90,6 +95,7 @@ class Budget(event.Listener):
         return self.seconds_left > _GROWTH * self._last_steps.get(run, 0.0)
 
     def step(self, run: Run, title: str) -> None:
+        """Take one step of a run, and charge for it. `title` is for the progress bar."""
         began = self.elapsed
         work = run.work if run in self._last_steps else 0.0  # the first step pays for the start
         run.step()
@@ -102,14 +108,14 @@ class Budget(event.Listener):
             self._bar.show(self.share, title)
 
     def finish(self, run: Run, title: str, share: float = math.inf) -> Solution:
-        """The solution at a run's own end, or else at that of the time or of a `share`. One step is sure."""
+        """Step a run at least once, and then until it ends, or the time or a `share` of the budget does."""
         self.step(run, title)
         while not run.done and self._has_time_for(run) and self.share < share:
             self.step(run, title)
         return run.solution()
 
     def last_of(self, solutions: Iterator[Solution]) -> Solution:
-        """The last that comes in time. The first is waited for, as a late answer is better than none."""
+        """The last solution that comes in time. The first is waited for, as it is better late than never."""
         last = next(solutions)
         with suppress(Late, *REFUSALS), self.until(1.0):
             for solution in solutions:

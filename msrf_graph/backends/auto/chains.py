@@ -9,10 +9,10 @@ from msrf_graph.model.field import Field
 
 _FIRST = Gibbs(sweeps=24, burn_in=12)  # about as long as loopy BP takes
 _GROWTH = 4  # so that the earlier runs, which are dropped, are a quarter of the work
-_STEP_WORK = 1e8
+_STEP_WORK = 1e8  # about a tenth of a second, after which the other methods have their turn
 
 
-class Chains(Run):
+class EndlessGibbs(Run):
     def __init__(self, field: Field, rng: np.random.Generator) -> None:
         self._field = field
         self._rng = rng
@@ -26,10 +26,11 @@ class Chains(Run):
         if self._run.done:
             self._start_a_longer_run()
         run = self._run
-        before = run.work, run.swept
+        work_before = run.work
+        swept_before = run.swept
         run.run_until(min(run.swept + self._sweeps_a_step, self._settings.burn_in + self._settings.sweeps))
-        a_sweep = (run.work - before[0]) / (run.swept - before[1])
-        self._sweeps_a_step = max(1, int(_STEP_WORK / a_sweep))
+        work_a_sweep = (run.work - work_before) / (run.swept - swept_before)
+        self._sweeps_a_step = max(1, int(_STEP_WORK / work_a_sweep))
         self.work = self._earlier_work + run.work
 
     def _start_a_longer_run(self) -> None:
@@ -40,7 +41,7 @@ class Chains(Run):
         self._run = self._settings.start(self._field, "marginals", self._rng)
 
     def solution(self) -> Solution:
-        """That of the run which has kept the most sweeps."""
+        """The answer of whichever run has kept more sweeps: this one, or the one before."""
         kept = self._run.swept - self._settings.burn_in
         if self._earlier is not None and _GROWTH * kept < self._settings.sweeps:
             return self._earlier

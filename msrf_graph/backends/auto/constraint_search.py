@@ -33,12 +33,13 @@ def only_constrains(field: Field) -> bool:
     if not has_constraints(field):
         return False
     low, high, _ = field.ranges()
-    return (
-        bool((low == high).all()) and not unary_ranges(field).any() and all(map(_is_flat, field.structured))
-    )
+    if (low != high).any() or unary_ranges(field).any():
+        return False
+    return all(map(_is_flat, field.structured))
 
 
 def _is_flat(family: Family) -> bool:
+    """Whether each of its totals costs the same at every value that is allowed."""
     sums = plain_sums(family)
     if sums is None:
         return False

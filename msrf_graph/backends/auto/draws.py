@@ -18,15 +18,16 @@ from msrf_graph.model.field import Field
 NAMES = Gibbs.name, Tempering.name
 
 _TUNING_SHARE = 0.6  # of the budget. Taking the draws then adds nearly half as much
-_GOOD_LARGE = 0.05  # an error. Among so many variables, some R-hat is always high
+_GOOD_LARGE = 0.05  # an error that will do on a large model, in which some variable's R-hat is always high
 
 # Shorter runs come first, in case the time ends before the default one does.
 _HURRIED = Gibbs(sweeps=8, burn_in=8), Gibbs(sweeps=100, burn_in=50)
 
 
 def solutions(field: Field, n: int, budget: Budget, rng: np.random.Generator) -> Iterator[Solution]:
-    """Ever better ones."""
-    for chains in (Gibbs(),) if budget.seconds is None else (*_HURRIED, Gibbs()):
+    """Ever better solutions, of n draws each."""
+    hurried = () if budget.seconds is None else _HURRIED
+    for chains in (*hurried, Gibbs()):
         drawn = attrs.evolve(chains.sample(field, n, rng), backend=Gibbs.name)
         yield drawn
     error = error_of(drawn, "sample")

@@ -10,7 +10,7 @@ from msrf_graph.backends.shared.backend import Run, Solution
 
 @attrs.define(eq=False)
 class Entrant:
-    """It is started at its first turn, and drops out if it ends or refuses the model."""
+    """A method that is started at its first turn, and drops out if it ends or refuses the model."""
 
     name: str
     start: Callable[[], Run]
@@ -27,7 +27,7 @@ class Entrant:
         return self.refusal is None and not (self.run and self.run.done)
 
     def step(self, budget: Budget) -> Solution | None:
-        """Its solution after one more step."""
+        """Its solution after one more step, or None if it refuses."""
         try:
             self.run = self.run or self.start()
             budget.step(self.run, self.name)

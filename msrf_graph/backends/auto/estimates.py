@@ -3,6 +3,8 @@
 A sampler reports its own error, from independent replicas. It may still be wrong about that, as all of them
 can miss one mode, so it is also held against the others. Loopy BP reports none: its error is what is left of
 its distance from a sampler, once the sampler's noise is taken off.
+
+The *witness* is the estimate that reports the least error. The others are measured against it.
 """
 
 import math
@@ -21,7 +23,7 @@ _SMALL_ERROR = 0.05  # a larger one comes from modes, which move variables toget
 
 
 def error_of(solution: Solution, query: str) -> float:
-    """`inf` if it reports none."""
+    """The error that a solution reports for this query, or `inf` if it reports none."""
     error = solution.log_z_error if query == "log_partition" else solution.error
     return math.inf if error is None else error
 
@@ -60,7 +62,10 @@ def _within(estimate: Solution, lower: float | None, upper: float | None) -> Sol
 
 
 def _by_bethe(estimates: Sequence[Solution], best: Solution, lower: float, upper: float) -> Solution:
-    """Where the `best` knows little but the bounds, Bethe's ln Z or the lower bound is usually far nearer."""
+    """Where the `best` says little more than the bounds, prefer loopy BP's ln Z, or the lower bound.
+
+    Either is usually far nearer. BP's is the estimate that reports no error.
+    """
     error = error_of(best, "log_partition")
     if not _UNINFORMED * (upper - lower) <= error or upper - lower == math.inf:
         return best
@@ -84,16 +89,17 @@ def _doubted(estimate: Solution, lower: float | None) -> Solution:
 
 
 def _best(field: Field, query: str, estimates: Sequence[Solution]) -> Solution:
+    """The estimate that is likely to be nearest, with an error that allows for how the others differ."""
     witness = min(estimates, key=lambda own: error_of(own, query))
-    noise = error_of(witness, query)
-    if noise == math.inf:
+    own_error = error_of(witness, query)
+    if own_error == math.inf:
         return witness
 
     # Each other estimate is a second look at the witness's error, which counts for more the surer it is.
     # Where two are further apart than both errors allow, we cannot tell which has missed something.
+    noise = own_error
     for other in estimates:
         apart = distance(field, query, witness, other)
-        own_error = error_of(witness, query)
         other_error = error_of(other, query)
         if apart > _DOUBT * (own_error + other_error):
             noise = max(noise, apart / 2)

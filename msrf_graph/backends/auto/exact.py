@@ -26,9 +26,9 @@ _LARGEST_PASS = 1 / 8  # of exact inference; mini-buckets that took more would b
 class Limits:
     """The user's limits on exact inference, and what it would take."""
 
-    memory: float
-    work: float
-    solvers: bool
+    memory: float  # bytes
+    work: float  # table entries
+    solvers: bool  # whether toulbar2 and Ganak may be used
     exact_work: float = math.inf  # until a plan has been made
 
     @property
@@ -37,14 +37,14 @@ class Limits:
 
 
 def exact_backends(field: Field, query: str, limits: Limits, budget: Budget) -> Iterator[Backend]:
-    """Each is considered only once the one before has failed."""
+    """The exact backends to try, in order. Each is considered only once the one before has failed."""
     if query == "sample" and can_be_drawn(field):
         from msrf_graph.backends.ancestral import Ancestral
 
         yield Ancestral(limits.memory, limits.work)
     cut_first = len(field.cardinalities) >= _CUT_FIRST
     if cut_first:
-        yield from _cut(field, query)
+        yield from _graph_cut(field, query)
     if len(field.unary) > _TINY and any_will_do(field, query):
         yield ConstraintSearch(min(_GLANCE, limits.work))
     if query == "marginals" and (parts := by_parts(field, limits.memory, limits.work)):
@@ -52,12 +52,13 @@ def exact_backends(field: Field, query: str, limits: Limits, budget: Budget) -> 
     if _can_eliminate(field, query, limits, budget):
         yield JunctionTree(limits.memory)
     if not cut_first:
-        yield from _cut(field, query)
+        yield from _graph_cut(field, query)
     if has_constraints(field):
         yield ConstraintSearch(min(MOST_EFFORT, limits.work))
 
 
 def _can_eliminate(field: Field, query: str, limits: Limits, budget: Budget) -> bool:
+    """Whether the junction tree is within the limits. It notes the plan's work in `limits.exact_work`."""
     try:
         with budget.until(_PLANNING_SHARE):
             cost = estimate(field, limits.memory, query)
@@ -65,10 +66,11 @@ def _can_eliminate(field: Field, query: str, limits: Limits, budget: Budget) -> 
         return False
     if cost.complete:
         limits.exact_work = cost.work
-    return cost.complete and cost.memory <= limits.memory and cost.work <= limits.work
+    return cost.fits(limits.memory, limits.work)
 
 
-def _cut(field: Field, query: str) -> Iterator[Backend]:
+def _graph_cut(field: Field, query: str) -> Iterator[Backend]:
+    """A graph cut, if that is exact for this model and query."""
     if query == "most_probable":
         from msrf_graph.backends.graph_cut import GraphCut
 

@@ -11,10 +11,10 @@ from contextlib import suppress
 import attrs
 import numpy as np
 
+from msrf_graph.backends.auto.background import Background, is_wanted
 from msrf_graph.backends.auto.budget import MORE_TIME, REFUSALS, Budget
 from msrf_graph.backends.auto.entrants import Entrant
 from msrf_graph.backends.auto.exact import Limits, any_will_do
-from msrf_graph.backends.auto.outside import Outside, is_wanted
 from msrf_graph.backends.auto.sums import LARGE
 from msrf_graph.backends.loopy_bp import LoopyBP
 from msrf_graph.backends.mini_bucket import Bounding, MiniBucket
@@ -28,20 +28,25 @@ from msrf_graph.model.field import Field
 _MAX_PRODUCT = LoopyBP(iterations=200)
 _NEAR = 0.01  # a gap, as a share of the energy's excess, that is good enough on a large model
 _PROVABLE = 0.1  # a gap that better bounds may yet close
-_BOUNDING_SHARES = 0.05, 0.5  # of the search's work, for the bound: past that gap, and within it
+_BOUNDING_SHARE = 0.05  # of the search's work, which the mini-buckets get,
+_PROVING_SHARE = 0.5  # and what they get once the gap is provable
 _PATIENCE = 1e9  # work, after which an answer from message passing that the search cannot beat stands
 _SOLVER_AFTER = 4e9  # work, after which toulbar2 gets the best so far even if the search has not settled
+
+# What toulbar2 may spend. It proves most of what it can in the first seconds.
+_SOLVER_SHARE = 0.2  # of the time, if one is given. Otherwise:
 _SOLVER_SECONDS = 5.0
-_SOLVER_SHARE = 0.2  # of the time, if one is given. It proves most of what it can in the first seconds
 _BACKTRACKS = 2000
 
 
 def names(field: Field, limits: Limits) -> tuple[str, ...]:
+    """The backends that `solutions` may run, in order."""
     prover = (Toulbar2.name,) if is_wanted(Toulbar2, field, limits) else ()
-    return _passing(field).name, Search.name, MiniBucket.name, *prover
+    return _message_passing(field).name, Search.name, MiniBucket.name, *prover
 
 
-def _passing(field: Field) -> Iterative:
+def _message_passing(field: Field) -> Iterative:
+    """TRW-S for a model of pairs, and else max-product BP."""
     arities = [len(kind.shape) for kind in field.kinds]
     arities += [family.variables.shape[1] for family in field.structured]
     return TRWS() if max(arities, default=0) <= 2 else _MAX_PRODUCT
@@ -60,7 +65,7 @@ class _Best:
         self.exact = False
 
     def take(self, solution: Solution, backend: str) -> bool:
-        """Whether it has a lower energy."""
+        """Keep a solution's assignment and bound, where they are better. Returns whether its energy was."""
         field = self.field
         states = field.completed(solution.values)
         energy = field.energy(states)
@@ -93,16 +98,16 @@ class _Best:
 
 
 def solutions(field: Field, limits: Limits, budget: Budget, rng: np.random.Generator) -> Iterator[Solution]:
-    """Ever better ones."""
+    """Ever better solutions."""
     best = _Best(field)
-    passing = _passing(field)
+    passing = _message_passing(field)
     with suppress(*REFUSALS):
         best.take(budget.finish(passing.start(field, "most_probable", rng), passing.name), passing.name)
     if best.energy < math.inf:
         yield best.solution(best.found.converged)
         if best.exact or (budget.seconds is None and field.shown >= LARGE and best.is_within(_NEAR)):
             return
-    with Outside() as prover:
+    with Background() as prover:
         yield from _Turns(best, prover, limits, budget, rng).solutions()
         if not best.exact and (proof := prover.wait()):
             best.take(proof, proof.backend)
@@ -113,7 +118,7 @@ class _Turns:
     """The search and the mini-buckets take turns, and each gets the other's best assignment."""
 
     def __init__(
-        self, best: _Best, prover: Outside, limits: Limits, budget: Budget, rng: np.random.Generator
+        self, best: _Best, prover: Background, limits: Limits, budget: Budget, rng: np.random.Generator
     ) -> None:
         self.best = best
         self.prover = prover
@@ -147,7 +152,7 @@ class _Turns:
             if self.wants_prover and is_provable and has_searched:
                 self._launch_prover()
 
-            share = _BOUNDING_SHARES[1] if is_provable else _BOUNDING_SHARES[0]
+            share = _PROVING_SHARE if is_provable else _BOUNDING_SHARE
             if self.bounding.is_running and self.bounding.work < share * self.search.work:
                 if not budget.allows(self.bounding.run):
                     return
@@ -160,7 +165,8 @@ class _Turns:
             # Counted work waits for the proof at its end, so that the clock has no say in the steps.
             if budget.seconds is not None and (proof := self.prover.poll()):
                 best.take(proof, proof.backend)
-            yield best.solution(converged=self._has_settled() or budget.work > 2 * self.improved_at)
+            has_stalled = budget.work > 2 * self.improved_at  # the latter half of the work found nothing
+            yield best.solution(converged=self._has_settled() or has_stalled)
 
     def _search(self) -> None:
         self.budget.step(self.search, Search.name)

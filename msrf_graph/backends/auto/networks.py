@@ -1,5 +1,8 @@
 """What barren variables allow: Bayesian networks that are too wide to be eliminated whole.
 
+A variable is *barren* if it is neither observed nor asked about, and has no descendant that is. Its table
+sums to 1, so it can be *pruned*.
+
 ln Z needs only the ancestors of the evidence. A variable's marginal needs its own ancestors too, and those
 are often narrow for every variable though the whole network is not. Past that, ancestral sampling has no
 trouble with width at all, so long as the evidence is not very unlikely.
@@ -15,8 +18,7 @@ import numpy as np
 from msrf_graph.backends.auto.budget import WORK, Budget
 from msrf_graph.backends.junction_tree import JunctionTree
 from msrf_graph.backends.junction_tree.draft import Estimate
-from msrf_graph.backends.junction_tree.small import is_too_small_to_prune
-from msrf_graph.backends.junction_tree.tree import estimate
+from msrf_graph.backends.junction_tree.tree import estimate, is_too_small_to_prune
 from msrf_graph.backends.shared.backend import Backend, Solution
 from msrf_graph.kernels import checkpoint, in_parallel
 from msrf_graph.model.conditionals import conditionals_of, with_costs
@@ -28,7 +30,8 @@ _MANY_VARIABLES = 1000  # from which it is quicker to look for barren ones than 
 _WORTH_CUTTING = 1e8  # work, from which a network may be sooner eliminated in parts
 _BETTER_ORDER = 4  # a search for an order often saves this factor, which the parts must beat
 _MOST_FOR_PARTS = 4e9  # work. Past it, sampling's small error is a fair price for its speed
-_PLANNING = 5e5, 1e4  # the work of planning: for a part, and for each of its variables
+_PLANNING = 5e5  # the work of planning a part,
+_PLANNING_A_VARIABLE = 1e4  # and what each of its variables adds
 _OVERGROWN = 4  # times that work, from which a part had better be smaller
 _PRUNING = 30  # the work of pruning, for each variable of the whole field
 _AT_ONCE = 16  # parts, whose memory may be needed together
@@ -69,11 +72,17 @@ class ByParts(Backend):
 
 
 def by_parts(field: Field, max_memory: float, max_work: float) -> ByParts | None:
-    """None unless it takes less than this work, and less than the whole tree would."""
+    """The network in parts, or None unless those take less than this work, and less than the whole would.
+
+    A part is some barren variables, with their ancestors and those of the evidence.
+    """
     if len(field.cardinalities) < _MANY_VARIABLES and _first_look(field, max_memory).complete:
         return None
     barren = barren_variables(field)
-    if 2 * barren.sum() < len(barren) or (whole := _first_look(field, max_memory)).complete:
+    if 2 * barren.sum() < len(barren):  # most variables would be in every part
+        return None
+    whole = _first_look(field, max_memory)
+    if whole.complete:
         return None
     max_work = min(max_work, _MOST_FOR_PARTS, whole.work / _BETTER_ORDER)
     waiting = conditionals_of(field).leaves_first(barren)
@@ -83,11 +92,11 @@ def by_parts(field: Field, max_memory: float, max_work: float) -> ByParts | None
     while len(waiting):
         checkpoint()
         part = pruned(field, waiting[:size])
-        planning = _PLANNING[0] + _PLANNING[1] * len(part.field.cardinalities)
+        planning = _PLANNING + _PLANNING_A_VARIABLE * len(part.field.cardinalities)
         work += planning + _PRUNING * len(barren)
         give_up = _OVERGROWN * planning if size > 1 else max_work / _FEWEST_PARTS
         cost = estimate(part.field, max_memory, give_up=give_up)
-        if not cost.complete or cost.memory > max_memory / _AT_ONCE:
+        if not cost.fits(max_memory / _AT_ONCE):
             if size == 1:
                 return None
             size //= 2
@@ -98,7 +107,7 @@ def by_parts(field: Field, max_memory: float, max_work: float) -> ByParts | None
         done = 1 - len(waiting) / barren.sum()
         if work > max_work * math.sqrt(done):  # the root, since the first parts are the widest
             return None
-        if cost.work < planning / 2:
+        if cost.work < planning / 2:  # most of its time is planning, so the next part may be larger
             size += max(size // 4, 1)
     return ByParts(parts, max_memory)
 

@@ -11,13 +11,13 @@ from contextlib import suppress
 import attrs
 import numpy as np
 
+from msrf_graph.backends.auto.background import Background, is_wanted
 from msrf_graph.backends.auto.budget import MORE_TIME, REFUSALS, Budget
-from msrf_graph.backends.auto.chains import Chains
+from msrf_graph.backends.auto.chains import EndlessGibbs
 from msrf_graph.backends.auto.entrants import Entrant
 from msrf_graph.backends.auto.estimates import combined, error_of
 from msrf_graph.backends.auto.exact import Limits
 from msrf_graph.backends.auto.networks import can_be_drawn, weighted_draws
-from msrf_graph.backends.auto.outside import Outside, is_wanted
 from msrf_graph.backends.gibbs import Gibbs
 from msrf_graph.backends.loopy_bp import LoopyBP
 from msrf_graph.backends.mini_bucket import MiniBucket, bounds
@@ -35,9 +35,18 @@ _BETHE_FROM = 15_000  # variables, from which a ln Z that is good to a nat is ou
 # Errors at which a query ends. That of ln Z grows with the model.
 _GOOD_MARGINALS = 0.003
 _GOOD_LARGE_MARGINALS = 0.02
-_GOOD_LOG_Z = 0.01, 2e-5  # nats, or nats a variable
-_GOOD_EASY_LOG_Z = 0.03, 1e-4  # the same where BP is right, since people expect such a model to be quick
-_GOOD_LOG_Z_AT_MOST = 0.3
+_GOOD_LOG_Z = 0.01  # nats,
+_GOOD_LOG_Z_A_VARIABLE = 2e-5  # or so many for each variable,
+_GOOD_LOG_Z_AT_MOST = 0.3  # up to this
+
+# The same for an easy model, which is one where BP is right. People expect such a model to be quick.
+_GOOD_EASY_LOG_Z = 0.03
+_GOOD_EASY_LOG_Z_A_VARIABLE = 1e-4
+
+# The work that Gibbs may spend on showing that BP is right, and the error that shows it.
+_CHECK_WORK = 2e8
+_CHECK_ERROR = 0.005
+_LARGE_CHECK_WORK = 2e9  # for an error of `_GOOD_LARGE_MARGINALS`
 
 _POOR = {"marginals": 0.05, "log_partition": 1.0}  # errors above these are "not converged"
 _CONFIRMING = 2  # times a good error, which a method that looks for all modes must have reached
@@ -46,13 +55,12 @@ _PROBATION = 1.5  # an error that has just come out small may be too small, so t
 _BP_SHARE = 0.1  # of the budget; BP that takes longer on a small model is seldom converging
 _LARGE_BP_SHARE = 0.6  # which leaves time to measure its error
 _LEAST_SHARE = 0.15  # of the leader's work, which the others get so that they can catch up
-_LARGE_CHECK = 2e9, _GOOD_LARGE_MARGINALS  # the work that Gibbs may spend on confirming BP, and to what error
-_SMALL_CHECK = 2e8, 0.005
-_BOUNDING_WORK = 1e9
+_BOUNDING_WORK = 1e9  # for rough bounds on ln Z, if the mini-buckets have refused the model
 _COUNTING_SECONDS = 10.0  # Ganak cannot count its work
 
 
 def names(field: Field, query: str, limits: Limits) -> tuple[str, ...]:
+    """The backends that `solutions` may run, in order."""
     counter = (Ganak.name,) if _wants_counter(field, query, limits) else ()
     return *counter, LoopyBP.name, Gibbs.name, MiniBucket.name, Tempering.name
 
@@ -60,7 +68,7 @@ def names(field: Field, query: str, limits: Limits) -> tuple[str, ...]:
 def solutions(
     field: Field, query: str, limits: Limits, budget: Budget, rng: np.random.Generator, measure: bool = False
 ) -> Iterator[Solution]:
-    """Ever better ones. If `measure`, the last has an error even where that takes longer than the answer."""
+    """Ever better solutions. If `measure`, the last has an error even where that outlasts the answer."""
     if can_be_drawn(field):
         drawn = None
         with suppress(*REFUSALS):
@@ -68,7 +76,7 @@ def solutions(
                 yield drawn
         if drawn:
             return
-    with Outside() as counter:
+    with Background() as counter:
         if _wants_counter(field, query, limits):
             seconds = _COUNTING_SECONDS if budget.seconds is None else max(budget.seconds_left, 0)
             counter.launch(Ganak(seconds, limits.memory), field, query)
@@ -93,21 +101,24 @@ def _wants_counter(field: Field, query: str, limits: Limits) -> bool:
 
 
 class _Race:
+    """Loopy BP, and then turns of the other methods, until their combined answer is good."""
+
     def __init__(
         self, field: Field, query: str, limits: Limits, budget: Budget, rng: np.random.Generator
     ) -> None:
         self.field = field
         self.query = query
         self.budget = budget
-        self.rng, *streams = rng.spawn(4)
-        self.beliefs: Solution | None = None
-        self.is_easy = False
+        self.rng, for_chains, for_buckets, for_tempering = rng.spawn(4)
+        self.is_large = field.shown >= LARGE
+        self.beliefs: Solution | None = None  # loopy BP's
+        self.is_easy = False  # whether Gibbs sampling has shown those to be right
         buckets = MiniBucket(max_work=math.inf, max_pass=limits.mini_bucket_pass, tolerance=0)
         tempering = Tempering(max_work=math.inf, tolerance=0)
-        self.chains = Entrant(Gibbs.name, lambda: Chains(field, streams[0]))
+        self.chains = Entrant(Gibbs.name, lambda: EndlessGibbs(field, for_chains))
         self.explorers = [
-            Entrant(buckets.name, lambda: buckets.start(field, query, streams[1])),
-            Entrant(tempering.name, lambda: tempering.start(field, query, streams[2])),
+            Entrant(buckets.name, lambda: buckets.start(field, query, for_buckets)),
+            Entrant(tempering.name, lambda: tempering.start(field, query, for_tempering)),
         ]
         """Those that look for all modes, where BP and chains may share one and miss another."""
         self.entrants = [self.chains, *self.explorers] if query == "marginals" else self.explorers
@@ -148,7 +159,7 @@ class _Race:
     @property
     def _share_of_bp(self) -> float:
         """On a large model no other method may get as far, so counted work lets it run to its end."""
-        if self.field.shown < LARGE:
+        if not self.is_large:
             return _BP_SHARE
         return math.inf if self.budget.seconds is None else _LARGE_BP_SHARE
 
@@ -156,9 +167,10 @@ class _Race:
         """BP's marginals with their error, if Gibbs sampling soon shows that it is small."""
         if not beliefs.converged or self.budget.seconds is not None:
             return None
-        if self.field.shown < LARGE and has_constraints(self.field):  # they can hide a mode from every chain
+        if not self.is_large and has_constraints(self.field):  # they can hide a mode from every chain
             return None
-        most_work, good = _LARGE_CHECK if self.field.shown >= LARGE else _SMALL_CHECK
+        most_work = _LARGE_CHECK_WORK if self.is_large else _CHECK_WORK
+        good = _GOOD_LARGE_MARGINALS if self.is_large else _CHECK_ERROR
         while self.chains.work < most_work and (sampled := self.chains.step(self.budget)):
             checked = combined(self.field, "marginals", [beliefs, sampled])
             if checked.backend == beliefs.backend and error_of(checked, "marginals") <= good:
@@ -166,7 +178,7 @@ class _Race:
         return None
 
     def _furthest_behind(self, running: list[Entrant]) -> Entrant:
-        """The one that has had the least of its share of the work."""
+        """The entrant that has had the least of its share. Cheaper accuracy earns a larger share."""
         costs = [self._cost_of_accuracy(entrant) for entrant in running]
         least = min(costs)
         shares = [1.0 if cost == least else max(least / cost, _LEAST_SHARE) for cost in costs]
@@ -193,15 +205,18 @@ class _Race:
 
     @property
     def _target(self) -> float:
-        if self.query == "log_partition":
-            least, a_variable = _GOOD_EASY_LOG_Z if self.is_easy else _GOOD_LOG_Z
-            return min(max(least, a_variable * self.field.shown), _GOOD_LOG_Z_AT_MOST)
-        return _GOOD_LARGE_MARGINALS if self.field.shown >= LARGE else _GOOD_MARGINALS
+        """The error at which the query ends."""
+        if self.query != "log_partition":
+            return _GOOD_LARGE_MARGINALS if self.is_large else _GOOD_MARGINALS
+        least = _GOOD_EASY_LOG_Z if self.is_easy else _GOOD_LOG_Z
+        a_variable = _GOOD_EASY_LOG_Z_A_VARIABLE if self.is_easy else _GOOD_LOG_Z_A_VARIABLE
+        return min(max(least, a_variable * self.field.shown), _GOOD_LOG_Z_AT_MOST)
 
     def _is_good(self, solution: Solution) -> bool:
+        """Whether its error is on target and, on a small model, no mode is likely to have been missed."""
         if error_of(solution, self.query) > self._target:
             return False
-        if self.field.shown >= LARGE:
+        if self.is_large:
             return True
         explored = [entrant.latest for entrant in self.explorers if entrant.latest]
         if any(error_of(own, self.query) <= _CONFIRMING * self._target for own in explored):

@@ -1,4 +1,8 @@
-"""The naive oracle: the energy of every configuration, one clique at a time."""
+"""The naive oracle: a table with the energy of every configuration.
+
+The table starts at 0, and each variable's and each clique's costs are added to it by broadcasting. Then the
+most probable configuration is its argmin, Z is the sum of exp(-table), and a marginal is a partial sum.
+"""
 
 from contextlib import suppress
 from typing import ClassVar
@@ -13,6 +17,7 @@ from msrf_graph.model.field import Field
 from msrf_graph.model.generic import GenericFamily
 
 MAX_CONFIGURATIONS = 1 << 26
+_ROUNDING = 1e-9  # bits
 _CHUNK = 1 << 22  # states in one call of a family's `cost`
 
 
@@ -51,11 +56,12 @@ class Enumerate(Backend):
         """The marginal MAP of the `query` (V,) variables. Its `log_z` is that of the sum over the others."""
         joint = _Joint(field)
         log_z = joint.normalise()
-        axes = {
-            axis for v in np.flatnonzero(query) for axis, size in enumerate(joint.states[v].shape) if size > 1
-        }
-        marginal = joint.table.sum(axis=tuple(set(range(joint.table.ndim)) - axes), keepdims=True)
-        entry = np.ravel_multi_index(np.unravel_index([marginal.argmax()], marginal.shape), joint.table.shape)
+        summed = set(range(joint.table.ndim))
+        for variable in np.flatnonzero(query):
+            summed -= {axis for axis, size in enumerate(joint.states[variable].shape) if size > 1}
+        marginal = joint.table.sum(axis=tuple(sorted(summed)), keepdims=True)
+        best = np.unravel_index([marginal.argmax()], marginal.shape)
+        entry = np.ravel_multi_index(best, joint.table.shape)
         return Solution(joint.at(entry)[0], exact=True, log_z=log_z + float(np.log(marginal.max())))
 
     def sample(self, field: Field, n: int, rng: np.random.Generator) -> Solution:
@@ -77,7 +83,7 @@ class _Joint:
 
     def __init__(self, field: Field) -> None:
         bits = np.log2(field.allowed()[: field.declared]).sum()
-        if bits > np.log2(MAX_CONFIGURATIONS) + 1e-9:
+        if bits > np.log2(MAX_CONFIGURATIONS) + _ROUNDING:
             raise TooLarge(f"enumeration would visit 2^{bits:.1f} configurations, and its limit is 2^26")
         self.variables = len(field.cardinalities)
         with suppress(TooLarge):
@@ -85,12 +91,15 @@ class _Joint:
         costs = np.split(field.unary, field.offsets[1:])[:-1]
         allowed = [np.flatnonzero(cost < np.inf) for cost in costs[: field.declared]]
         choices = [variable for variable, states in enumerate(allowed) if len(states) > 1]
-        self.states = [
-            states.reshape(1, *(-1 if other == variable else 1 for other in choices))
-            for variable, states in enumerate(allowed)
-        ]
+
+        # Each variable's allowed states lie along its own axis. A derived variable's follow from its inputs'.
+        self.states = []
+        for variable, states in enumerate(allowed):
+            shape = [-1 if other == variable else 1 for other in choices]
+            self.states.append(states.reshape(1, *shape))
         for derivation in field.derivations:
             self.states += [derivation.function(self._stack(row)).astype(int) for row in derivation.inputs]
+
         self.table = np.zeros((1, *(len(allowed[variable]) for variable in choices)))
         self.constant = field.constant  # kept apart, since a huge one would swallow the other costs
         terms = [cost[states] for cost, states in zip(costs, self.states)]
@@ -104,15 +113,18 @@ class _Joint:
             raise ImpossibleEvidence
 
     def _stack(self, scope: np.ndarray) -> np.ndarray:
+        """The states (..., arity) of some variables, in each entry."""
         return np.stack(np.broadcast_arrays(*(self.states[variable] for variable in scope)), axis=-1)
 
     def _table(self, field: Field, clique: int) -> np.ndarray:
+        """The cost of a clique that has a table, in each entry."""
         entries = np.zeros((), int)
         for variable in field.scope(clique):
             entries = entries * field.cardinalities[variable] + self.states[variable]
         return field.table(clique)[entries]
 
     def _cost(self, clique: Family) -> np.ndarray:
+        """The cost of one clique of a family, in each entry."""
         states = [self.states[variable] for variable in clique.variables[0]]
         shape = np.broadcast_shapes(*{array.shape for array in states})
         costs = np.empty(shape)

@@ -9,12 +9,39 @@ the first to go; its *separator* s is their other variables. With c(x, s) the su
 
 Everything stays in float64 costs, so no range of costs can overflow, and only messages are stored.
 
-A clique whose family offers its own elimination is *kept* whole where it can be, and acts as one bucket for
-all its variables. A *stage* is some buckets and then some kept cliques; a model of tables has one. Its
-buckets come in *waves*, within which none waits for another.
+The three functions below are those passes. They take the buckets in *waves*, within which none waits for
+another, so that threads can share them. On a first reading, ignore the steps named `kept`: a model of tables
+has none, and has one stage. A clique whose family can eliminate it is *kept* whole where that is possible,
+and acts as one bucket for all its variables. A *stage* is some buckets and then some kept cliques.
 
-The schedule is made by `tree`, the steps of the passes are in `messages`, and their loops in `kernels`.
-On the same passes stand the k best in `ranking`, and joint marginals in `scopes` and `holding`.
+The plan, which depends on no cost:
+
+    tree, draft     from a field to its schedule, and what that will take
+    order           the order of elimination, by `greedy` rules on the `graph`, and by `annealing`
+    buckets         from an order to a tree of buckets
+    waves           which buckets can run side by side
+    conditioning    variables that are fixed at each state in turn, if memory is short
+
+The passes:
+
+    messages        the arrays of one query, and the steps that the functions below call
+    kernels         the three formulas above, as loops
+    walk, blocks    index arithmetic: a bucket's c(x, s), a cache-sized block at a time
+    vectors         `exp` and `log` on SIMD vectors
+
+Families:
+
+    forest          which cliques can be kept; `expansion` replaces the others
+    stages          the sequence of buckets and kept cliques
+    offers          the three passes through a kept clique; `deliveries` brings it its messages
+
+Other queries on the same passes:
+
+    rows, batches         many rows of evidence
+    scopes, holding       joint marginals
+    ranking, deviations   the k best assignments
+    regions               parts of a wide model that are cheap to eliminate, for other backends
+    chains                forward-backward and Viterbi, which need no plan
 """
 
 import math
@@ -35,7 +62,7 @@ from msrf_graph.model.field import Field
 
 
 def collect(messages: Messages) -> float:
-    """From the leaves to the roots. Returns -ln Z, or the least energy."""
+    """Send each bucket's message, from the leaves to the roots. Returns -ln Z, or the least energy."""
     for stage in messages.schedule.stages:
         for wave in stage.waves:
             messages.collect_buckets(wave)
@@ -44,7 +71,10 @@ def collect(messages: Messages) -> float:
 
 
 def distribute(messages: Messages) -> np.ndarray:
-    """From the roots to the leaves. Returns flat marginals, up to rounding in their sums."""
+    """Send probabilities from the roots back to the leaves.
+
+    Returns marginals that are laid out like `Field.unary`. Each variable's sum to 1, but for rounding.
+    """
     field = messages.field
     marginals = messages.start_distributing()
     for stage in reversed(messages.schedule.stages):
@@ -65,19 +95,21 @@ def backtrack(messages: Messages, draws: np.ndarray, rng: np.random.Generator | 
 
 
 class _Case(NamedTuple):
-    """The model with the cutset fixed, after its collect pass. There is one, unless memory is short."""
+    """The model at one configuration of the cutset, after its collect pass. Most queries have just one."""
 
     messages: Messages
-    cost: float
-    log_z: float  # of the cases so far
+    cost: float  # this case's -ln Z, or its least energy
+    log_z: float  # of this case and all before it
 
     @property
     def share(self) -> float:
-        """Of the weight so far."""
+        """This case's share of the weight of all cases so far."""
         return math.exp(-self.cost - self.log_z)
 
     def draws(self, count: int, rng: np.random.Generator | None) -> np.ndarray:
-        return backtrack(self.messages, self.messages.state.fixed[None].repeat(count, axis=0), rng)
+        """States (count, V): exact draws or, with no `rng`, the minimiser."""
+        draws = self.messages.state.fixed[None].repeat(count, axis=0)
+        return backtrack(self.messages, draws, rng)
 
 
 @attrs.frozen
@@ -98,15 +130,21 @@ class JunctionTree(Backend):
         return Solution(marginals, exact=True, log_z=log_z, backend=self.name)
 
     def expectations(self, field: Field, entries: bool = True) -> tuple[float, np.ndarray, np.ndarray]:
-        """ln Z, and the gradients of -ln Z in `unary` (the marginals) and in `cliques.costs`."""
-        means: list[np.ndarray] = []
-        for case in self._cases(field, "marginals", entries):
-            marginals = own_part(field, case.messages.field, distribute(case.messages))
-            found = [field.normalised(marginals), case.messages.state.entries[: len(field.cliques.costs)]]
-            if means:
-                found = [old + case.share * (new - old) for old, new in zip(means, found)]
-            means = found
-        return case.log_z, means[0], means[1]
+        """ln Z, the marginals and, if `entries`, the expected use of each of `cliques.costs`.
+
+        The last two are the gradients of -ln Z in `unary` and in those costs.
+        """
+        for number, case in enumerate(self._cases(field, "marginals", entries)):
+            flat = distribute(case.messages)
+            own_marginals = field.normalised(own_part(field, case.messages.field, flat))
+            own_uses = case.messages.state.entries[: len(field.cliques.costs)]
+            if number == 0:
+                marginals = own_marginals
+                uses = own_uses
+            else:  # a running mean, in which each case counts by its weight
+                marginals = marginals + case.share * (own_marginals - marginals)
+                uses = uses + case.share * (own_uses - uses)
+        return case.log_z, marginals, uses
 
     def most_probable(self, field: Field, rng: np.random.Generator) -> Solution:
         least = math.inf
@@ -119,7 +157,7 @@ class JunctionTree(Backend):
     def sample(self, field: Field, n: int, rng: np.random.Generator) -> Solution:
         cases = self._cases(field, "sample")
         draws = next(cases).draws(n, rng)
-        for case in cases:
+        for case in cases:  # each takes over its share of the draws, as in reservoir sampling
             replaced = rng.random(n) < case.share
             if replaced.any():
                 draws[replaced] = case.draws(int(replaced.sum()), rng)
@@ -142,8 +180,9 @@ class JunctionTree(Backend):
         ]
 
     def _cases(self, field: Field, query: str, entries: bool = False) -> Iterator[_Case]:
+        """Plan, and run the collect pass for each configuration of the cutset that is possible."""
         field, schedule = build_tree(field, self.max_memory, query)
-        array = None  # the cases share one
+        array = None  # of messages, which each case takes over from the last
         log_z = -math.inf
         for case in cases(field, schedule.cutset):
             try:

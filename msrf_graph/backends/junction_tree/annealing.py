@@ -17,7 +17,7 @@ _COLD = 14.0  # the last inverse temperature, at which a rise of a tenth of a bi
 _STEPS_A_CALL = 2_000_000  # Ctrl-C cannot stop one
 _NEVER = 20  # a rise of so many temperatures is not worth working out
 _SEED_SHIFT = 40  # each seed has 2^40 random numbers to itself
-_WORD = 64
+_WORD = 64  # bits
 
 
 class Joins(NamedTuple):
@@ -30,7 +30,7 @@ class Joins(NamedTuple):
 
 
 def joins_of(cliques: Cliques, free: np.ndarray, order: np.ndarray) -> Joins:
-    """The tree that an order amounts to."""
+    """The tree that an order amounts to: each bucket joins its operands, the smallest first."""
     places, bits = _places(cliques.cardinalities, free)
     bit = [1 << place for place in places.tolist()]
     scopes = {
@@ -42,6 +42,7 @@ def joins_of(cliques: Cliques, free: np.ndarray, order: np.ndarray) -> Joins:
     bucket_of_place = dict(zip(places[order].tolist(), range(len(order))))
 
     def home(members: int) -> int:
+        """The bucket of the first of these variables to be eliminated."""
         first = len(order)
         while members:
             place = members.bit_length() - 1
@@ -106,7 +107,7 @@ def anneal(joins: Joins, sweeps: int, hot: float, seed: int) -> np.ndarray:
 
 @inline
 def _count(word: np.uint64) -> np.int64:
-    """The bits that are set."""
+    """The number of bits that are set. They are added in pairs, in fours, in bytes, and then all at once."""
     word -= word >> np.uint64(1) & np.uint64(0x5555555555555555)
     word = (word & np.uint64(0x3333333333333333)) + (word >> np.uint64(2) & np.uint64(0x3333333333333333))
     word = word + (word >> np.uint64(4)) & np.uint64(0x0F0F0F0F0F0F0F0F)
@@ -128,13 +129,13 @@ def _rotate(joins: Joins, betas: np.ndarray, position: int) -> None:
         for top in range(len(children) - 1, -1, -1):
             if children[top, 0] < 0:
                 break
-            choice = int(4 * uniform(position))
+            choice = int(4 * uniform(position))  # two random bits
             position += 2
             side = choice & 1  # that of the inner join
             if children[children[top, side], 0] < 0:
                 side = 1 - side
             inner = children[top, side]
-            staying = choice >> 1
+            staying = choice >> 1  # which child of the inner join is a
             a = children[inner, staying]
             b = children[inner, 1 - staying]
             c = children[top, 1 - side]
@@ -165,7 +166,8 @@ def _ranks(joins: Joins) -> np.ndarray:
     for node in downwards:  # it grows as it is read
         if children[node][0] >= 0:
             downwards += children[node]
-    nodes = np.array([node for node in reversed(downwards) if children[node][0] >= 0] or downwards)
+    upwards = [node for node in reversed(downwards) if children[node][0] >= 0]  # the joins
+    nodes = np.array(upwards or downwards)
     gone = np.bitwise_or.reduce(joins.shared[joins.children[nodes]], axis=1) & ~joins.shared[nodes]
     flags = np.unpackbits(gone.astype("<u8").view(np.uint8), axis=1, bitorder="little")
     return np.where(flags.any(axis=0), 1.0 + flags.argmax(axis=0), 0.0)[joins.places]

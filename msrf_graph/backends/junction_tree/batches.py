@@ -24,12 +24,13 @@ from msrf_graph.model.field import Field
 from msrf_graph.model.memory import remembered_by_scopes
 
 _FEWEST_ROWS = 8  # in a batch: one vector
-_MOST_ROWS = 128
-_BATCH_WORK = 1 << 24
+_MOST_ROWS = 128  # in a batch
+_BATCH_WORK = 1 << 24  # the most table entries in a batch, over all its rows
 _BATCH_MEMORY = 32 * _BATCH_WORK  # bytes, for a few batches at once
 _BUCKET_WORK = 500  # what a bucket's overhead and its share of the Python are worth, when rows go one by one
 _ROW_WORK = 50_000  # and what planning for one row and checking its evidence are
 _BATCHES_AT_ONCE = 128  # whose counts are held until they are added, in order
+_ALONE_SLOWER = 2  # times the work of a row by itself, which a row of a batch may take and still be quicker
 _SEARCH_GAIN = 100  # the most that a longer search is expected to take off the first order's work
 
 
@@ -42,7 +43,7 @@ class Solved(NamedTuple):
 
     @classmethod
     def blank(cls, field: Field, count: int, query: str) -> "Solved":
-        """That of rows which are all impossible."""
+        """The answers for `count` rows that are all impossible."""
         if query == "most_probable":
             values = np.full((count, len(field.cardinalities)), -1, np.int32)
         else:
@@ -67,7 +68,7 @@ class Batches:
         def solve_batch(first: int) -> np.ndarray:
             rows = slice(first, first + self.size)
             own = Solved(solved.log_z[rows], solved.values[rows], np.zeros_like(solved.entries))
-            with suppress(ImpossibleEvidence):  # every row of the batch is
+            with suppress(ImpossibleEvidence):  # then all the batch's rows are impossible
                 self._fill(own, unaries[rows], 1.0 if weights is None else weights[rows])
             return own.entries
 
@@ -84,7 +85,7 @@ class Batches:
         for wave in stage.waves:
             messages.collect_buckets(wave)
         tree = messages.schedule.tree
-        roots = np.flatnonzero(np.diff(tree.starts) == 1)
+        roots = np.flatnonzero(np.diff(tree.starts) == 1)  # their separators hold only the row
         ends = tree.messages[roots, None] + np.arange(self.size)  # where the roots' messages are
         costs = messages.state.messages[ends] - messages.state.floors[roots, None]
         solved.log_z[:] = -messages.cost - costs.sum(axis=0)[:count]
@@ -111,7 +112,7 @@ class Batches:
             solved.entries[:] = entries[: len(solved.entries)]
 
     def _messages(self, unaries: np.ndarray) -> Messages:
-        """A short batch is filled up with its last row."""
+        """The query for one batch. A short one is filled up with its last row."""
         cliques, schedule = _widened(self.tabulated, self.size)
         own = np.zeros((len(self.tabulated.unary), self.size))
         places = own_part(self.field, self.tabulated, np.arange(len(own)))
@@ -138,14 +139,15 @@ def batches_of(field: Field, unaries: np.ndarray, query: str, max_memory: float)
         return None
     order = _order_of_all(tabulated)
     size = int(min(_MOST_ROWS, _BATCH_WORK / order.work, len(unaries)))
-    if size < _FEWEST_ROWS or order.work > 2 * alone + _BUCKET_WORK * len(order.variables) + _ROW_WORK:
+    one_by_one = _ALONE_SLOWER * alone + _BUCKET_WORK * len(order.variables) + _ROW_WORK
+    if size < _FEWEST_ROWS or order.work > one_by_one:
         return None
     _widened(tabulated, size)  # once, and not by each thread
     return Batches(field, tabulated, size, query)
 
 
 def _work_alone(field: Field, unaries: np.ndarray, query: str, max_memory: float) -> float:
-    """That of the first row which is not plainly impossible."""
+    """The work of solving one row by itself: the first that is not plainly impossible."""
     for unary in unaries[:_FEWEST_ROWS]:
         given = field.with_unary(unary)
         if given.allowed().all():
@@ -156,6 +158,7 @@ def _work_alone(field: Field, unaries: np.ndarray, query: str, max_memory: float
 
 @remembered_by_scopes
 def _order_of_all(field: Field) -> Order:
+    """An order of all variables, since each row may observe other ones."""
     every = np.ones(len(field.cardinalities), bool)
     search = Search(field.cliques, every, ~every, field.shown)
     return search.best if search.best.work > _SEARCH_GAIN * _BATCH_WORK else search.finished()
@@ -165,17 +168,17 @@ def _order_of_all(field: Field) -> Order:
 def _widened(field: Field, size: int) -> tuple[Cliques, Schedule]:
     """The cliques with the row's variable and tables, but without those tables' costs; and their schedule."""
     old = field.cliques
-    row = len(field.cardinalities)
+    row = len(field.cardinalities)  # the new variable
     each = np.arange(row, dtype=np.int32)
     cliques = Cliques(
-        np.append(old.cardinalities, np.int32(size)),
-        np.append(old.offsets, old.offsets[-1] + size),
-        np.append(old.starts, old.starts[-1] + 2 * each + 2),
-        np.append(old.variables, np.column_stack([each, np.full_like(each, row)])),
-        np.append(old.kinds, len(old.tables) + each),
-        np.append(old.weights, np.ones(row)),
-        np.append(old.tables, len(old.costs) + size * old.offsets[:-1]),
-        np.empty(0),
+        cardinalities=np.append(old.cardinalities, np.int32(size)),
+        offsets=np.append(old.offsets, old.offsets[-1] + size),
+        starts=np.append(old.starts, old.starts[-1] + 2 * each + 2),
+        variables=np.append(old.variables, np.column_stack([each, np.full_like(each, row)])),
+        kinds=np.append(old.kinds, len(old.tables) + each),
+        weights=np.append(old.weights, np.ones(row)),
+        tables=np.append(old.tables, len(old.costs) + size * old.offsets[:-1]),
+        costs=np.empty(0),
     )
     for array in cliques:
         array.setflags(write=False)  # as a field's are, so that kernels compile once
@@ -183,5 +186,7 @@ def _widened(field: Field, size: int) -> tuple[Cliques, Schedule]:
     separators = np.insert(order.separators, order.starts[1:], row)
     order = order._replace(starts=order.starts + np.arange(row + 1), separators=separators)
     tree = plain_tree(order, cliques, held=(row,))
-    cost = Estimate(int(np.diff(order.starts).max()), size * order.work, 16.0 * tree.messages[-1], True)
+    width = int(np.diff(order.starts).max())
+    memory = 2 * 8.0 * tree.messages[-1]  # the messages, and their p(s)
+    cost = Estimate(width, size * order.work, memory, complete=True)
     return cliques, scheduled(cost, cliques, tree, (Stage(0, row, one_wave(tree, 0, row)),))

@@ -36,11 +36,15 @@ def start_walk(
     for operand in walk.operands:
         if operand < 0:
             floor += state.floors[~operand]
+
+    # First the costs that depend on x alone.
     for x in range(walk.states):
         reals[walk.by_state + x] = state.unary[unary + x] - floor
     for j in range(len(walk.operands)):
         if walk.cursors[j, PATTERN] == FLAT and not walk.cursors[j, MOVES]:
             _add_flat(walk, j)
+
+    # Spread those costs (K,) along the lanes, with inf in the lanes of padding.
     last = walk.padded - WIDTH
     for i in range(last, walk.padded):
         reals[walk.by_lane + i] = 0.0 if i < walk.lanes else np.inf
@@ -50,6 +54,8 @@ def start_walk(
         for i in range(0, last, WIDTH):
             store(reals, x * walk.padded + i, cost)
         store(reals, x * walk.padded + last, cost + padding)
+
+    # Then the operands that depend on the lanes, but on no outer variable.
     for j in range(len(walk.operands)):
         if walk.cursors[j, PATTERN] != FLAT and not walk.cursors[j, MOVES]:
             _add(walk, j, np.int64(0), np.int64(0))
@@ -67,6 +73,7 @@ def _source(walk: Walk, j: int) -> tuple[np.ndarray, float]:
 
 @inline
 def _add_flat(walk: Walk, j: int) -> None:
+    """Add an operand that is the same in every lane to `by_state`."""
     source, weight = _source(walk, j)
     start = walk.cursors[j, START]
     step = walk.cursors[j, STEP]
@@ -127,7 +134,7 @@ def block_at(walk: Walk) -> Block:
     for x in range(walk.states):
         walk.reals[np.uint64(walk.by_state + x)] = 0.0
     summed: Any = np.int64(0)
-    direct = -1
+    direct = -1  # the operand that is read where it lies
     for j in range(len(walk.operands)):
         if not walk.cursors[j, MOVES]:
             continue

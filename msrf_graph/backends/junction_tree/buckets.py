@@ -87,7 +87,7 @@ def locate(
 @interpretable
 @kernel
 def measure(order: Order, cardinalities: np.ndarray) -> tuple[int, float, float]:
-    """The tree-width, the entries of all messages, and those of the largest."""
+    """The width of an order, the entries of all its messages, and those of the largest."""
     width = 0
     entries = 0.0
     largest = 0.0
@@ -104,10 +104,10 @@ def measure(order: Order, cardinalities: np.ndarray) -> tuple[int, float, float]
 @interpretable
 @kernel
 def tree_of(order: Order, cliques: Cliques, held: np.ndarray, on_pairs: np.ndarray, first_other: int) -> Tree:
-    """An operand goes to the bucket of its first variable. `held` lists variables.
+    """The tree in which each operand goes to the bucket of its first variable. `held` lists variables.
 
-    But the cliques that are `on_pairs` (C,), and the buckets before `first_other`, are for a family's pairs.
-    Their operands go to no later bucket.
+    The cliques that are `on_pairs` (C,), and the buckets before `first_other`, are for a family's pairs (see
+    `forest`). Their operands go to no later bucket, and are held for that family instead.
     """
     count = len(order.variables)
     bucket_of = np.empty(len(cliques.cardinalities), np.int64)
@@ -146,9 +146,18 @@ def tree_of(order: Order, cliques: Cliques, held: np.ndarray, on_pairs: np.ndarr
         if operands[at] >= len(on_pairs):
             operands[at] = ~(operands[at] - len(on_pairs))
 
-    uncut = np.ones(len(separators), np.int64), np.ones(count, np.int64)
+    pieces = np.ones(len(separators), np.int64)  # until `waves` cuts the large buckets
+    copies = np.ones(count, np.int64)
     tree = Tree(
-        order.variables, bucket_of, order.starts, separators, messages, operand_starts, operands, *uncut
+        order.variables,
+        bucket_of,
+        order.starts,
+        separators,
+        messages,
+        operand_starts,
+        operands,
+        pieces,
+        copies,
     )
     for clique in range(len(on_pairs)):
         spanned = np.int64(homes[clique])

@@ -32,7 +32,7 @@ def fixed_cost(cliques: Cliques, tree: Tree, state: State) -> float:
 def _table_of(
     cliques: Cliques, tree: Tree, state: State, delivery: np.ndarray
 ) -> tuple[int, int, int, int, int]:
-    """Where a delivery's operand starts, and the stride and count of its rows, and of its columns."""
+    """A delivery's operand as a matrix: its start, its rows' stride and number, and its columns' likewise."""
     first = delivery[FIRST]
     second = delivery[SECOND]
     start, down, across = locate(cliques, tree, delivery[OPERAND], state.fixed, first, second)

@@ -44,9 +44,8 @@ def deviations(messages: Messages, k: int) -> Ranking:
     ranking = Ranking(np.empty((k, len(tree.bucket_of)), np.int32), np.empty(k))
     ranking.states[0] = messages.state.fixed
     costs = np.empty(messages.schedule.scratch.reals)
-    queue = np.array(
-        [[0.0, 0, len(tree.variables), 0]]
-    )  # the best deviates above the roots, which is nowhere
+    # The best assignment is a deviation of no regret, above the roots.
+    queue = np.array([[0.0, 0, len(tree.variables), 0]])
     step = _STATES_A_CALL // max(len(messages.field.unary), 1) + 1
     found = 0
     while found < k and len(queue):

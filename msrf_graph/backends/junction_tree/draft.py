@@ -1,5 +1,6 @@
 """From a first order to a finished schedule, with its cost."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -8,7 +9,7 @@ import numpy as np
 from msrf_graph.backends.junction_tree import conditioning
 from msrf_graph.backends.junction_tree.buckets import Tree, measure, tree_of
 from msrf_graph.backends.junction_tree.forest import Forest
-from msrf_graph.backends.junction_tree.graph import MAX_WIDTH
+from msrf_graph.backends.junction_tree.graph import MAX_WIDTH, TOO_WIDE_WORK
 from msrf_graph.backends.junction_tree.offers import PINNINGS_BY_MESSAGES
 from msrf_graph.backends.junction_tree.order import NO_ORDER, Order, Search, concatenated, selected
 from msrf_graph.backends.junction_tree.stages import Stage, stages_of
@@ -19,8 +20,8 @@ from msrf_graph.model.cliques import Cliques
 from msrf_graph.model.family import Family
 from msrf_graph.model.field import Field
 
-_HEADROOM = 0.85  # of the memory, for messages
-_ADDRESSABLE = 2.0**60  # entries
+_HEADROOM = 0.85  # the share of `max_memory` that conditioning tries to get under
+_ADDRESSABLE = 2.0**60  # entries of messages, past which a 64-bit count of their bytes would overflow
 _BYTES_A_WORK = 4  # if the variables are binary: one float of a message for two entries of its bucket
 _OFFER_WIDTH = 2  # a kept clique counts as a chain of partial results, or a tree of triangles
 
@@ -28,10 +29,14 @@ _OFFER_WIDTH = 2  # a kept clique counts as a chain of partial results, or a tre
 class Estimate(NamedTuple):
     """The cost of exact inference. If not `complete`, the search gave up and these are lower bounds."""
 
-    width: int
-    work: float
-    memory: float
+    width: int  # the most variables in a separator
+    work: float  # table entries
+    memory: float  # bytes
     complete: bool
+
+    def fits(self, max_memory: float, max_work: float = math.inf) -> bool:
+        """Whether exact inference is known to stay within these limits."""
+        return self.complete and self.memory <= max_memory and self.work <= max_work
 
 
 class Schedule(NamedTuple):
@@ -52,9 +57,10 @@ class Schedule(NamedTuple):
 
 
 class Draft:
-    """The orders of one quick look. Without a `forest`, the field has only tables.
+    """A plan after one quick look for an order. It knows roughly its work, and can be `finished`.
 
-    The variables of `cutset` are to be fixed at each of their states in turn.
+    `free` (V,) marks the variables with several allowed states. Without a `forest`, the field has only
+    tables. The variables of `cutset` are to be fixed at each of their states in turn.
     """
 
     def __init__(
@@ -77,7 +83,7 @@ class Draft:
         self._minimise = minimise
         self._cliques = field.cliques  # those that are not set aside for pairs
         self._held = forest.held if forest else np.zeros(len(free), bool)
-        self._for_pairs = NO_ORDER
+        self._for_pairs = NO_ORDER  # of the variables that lie between the two of a kept clique's pair
         eliminated = free
         if forest:
             eliminated = free & ~forest.held
@@ -95,7 +101,7 @@ class Draft:
 
     @property
     def work(self) -> float:
-        """Roughly that of the whole query."""
+        """Roughly the work of the whole query, in table entries."""
         return self._work_with(self._field.structured)
 
     @property
@@ -135,6 +141,7 @@ class Draft:
         return schedule._replace(estimate=schedule.estimate._replace(width=plain.estimate.width))
 
     def _schedule(self, order: Order, table_memory: float, cutset: tuple[int, ...]) -> Schedule:
+        """The schedule in this order, with the work of all the cutset's cases."""
         schedule = self._one_case(order, table_memory)
         if not cutset:
             return schedule
@@ -143,6 +150,7 @@ class Draft:
         return schedule._replace(estimate=cost, cutset=cutset)
 
     def _one_case(self, order: Order, table_memory: float) -> Schedule:
+        """The schedule in this order, with the cost of one case."""
         field = self._field
         forest = self._forest
         bucket_stages = np.empty(0, np.int64)
@@ -157,7 +165,7 @@ class Draft:
         floats = entries + 2 * largest + 2 * len(field.unary)  # `distribute` holds sums beside messages
         cost = Estimate(width, order.work, 8 * floats + table_memory, order.complete)
         if not order.complete or entries > _ADDRESSABLE:
-            if order.work >= 2.0 ** (MAX_WIDTH + 2) and not order.complete:
+            if order.work >= TOO_WIDE_WORK and not order.complete:
                 width = MAX_WIDTH  # every variable left had more neighbours
             cost = cost._replace(width=width, memory=max(cost.memory, _BYTES_A_WORK * order.work))
             return out_of_reach(cost, field.cliques)
@@ -172,10 +180,11 @@ class Draft:
         schedule = scheduled(self._with_offers(cost, stages, flat_size), field.cliques, tree, stages)
         all_free = all(self._free[family.variables].all() for family in field.structured)
         if all_free and len(stages) == 1 and not len(stages[0].deliveries):
-            return schedule
+            return schedule  # the kept cliques need only the unary costs, as they are
         return schedule._replace(flat_size=flat_size)
 
     def _with_offers(self, cost: Estimate, stages: tuple[Stage, ...], flat_size: int) -> Estimate:
+        """The cost of the buckets, with that of the kept cliques added."""
         field = self._field
         width, work, memory, _ = cost
         most_memory = 0.0
@@ -185,7 +194,7 @@ class Draft:
                 family = field.structured[call.family]
                 effort = efforts[call.family]
                 share = 1.0 if call.rows is None else len(call.rows) / len(family)
-                times = 1
+                times = 1  # that the offer is called
                 if call.links is not None:
                     pinnings = int(field.cardinalities[family.variables[0, call.links]].max())
                     if family.offers("messages") and not call.pairs:
@@ -200,11 +209,13 @@ class Draft:
 
 
 def scheduled(cost: Estimate, cliques: Cliques, tree: Tree, stages: tuple[Stage, ...]) -> Schedule:
+    """The schedule of these stages, with the sizes of the scratch that they need."""
     sums_size = max([wave[-1].sums.stop for stage in stages for wave in stage.waves], default=0)
     return Schedule(cost, tree, stages, ScratchSizes(*scratch_sizes(cliques.cardinalities, tree)), sums_size)
 
 
 def out_of_reach(cost: Estimate, cliques: Cliques) -> Schedule:
+    """A schedule that only tells its cost."""
     return Schedule(cost, plain_tree(NO_ORDER, cliques), ())
 
 

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import attrs
 import numpy as np
 
-from msrf_graph.backends.shared.arrays import cheapest
+from msrf_graph.backends.shared.arrays import cheapest, shape_of
 from msrf_graph.errors import ImpossibleEvidence
 from msrf_graph.model.cliques import Kind
-from msrf_graph.model.configurations import Shape, table_size
+from msrf_graph.model.configurations import table_size
 from msrf_graph.model.factor import Factor
 from msrf_graph.model.family import Family
 from msrf_graph.model.field import Field
@@ -23,20 +23,17 @@ KEEP, EXPAND, RESTRICT = range(3)
 _OFFERS = {"most_probable": ("least",), "sample": ("posterior", "draw")}  # the other queries need a posterior
 _TINY_TABLE = 256  # entries, which take less time than a call of an offer
 _ENTRY_WORK = 10  # for each variable, to find one entry of a table through `Family.cost`
-_VAST_TABLE = 1 << 24  # the clique may then be costly to expand,
-_FEW_CONFIGURATIONS = 1024  # and is restricted if evidence leaves it only so many
+_VAST_TABLE = 1 << 24  # entries, from which a clique may be costly to expand
+_FEW_CONFIGURATIONS = 1024  # such a clique is restricted if evidence leaves it only so many
+_MOST_ENTRIES = 1 << 1000  # that are counted, so that their bytes fit a float
 
 
 class Fates(NamedTuple):
     """The decision to plan for another field, in which some cliques are replaced."""
 
     of_cliques: bytes  # (N,) int8, through all families
-    costly: bool  # whether an expansion may be
-    least_memory: float  # that of the tables which are known before expanding
-
-
-def shape_of(field: Field, family: Family) -> Shape:
-    return tuple(field.cardinalities[family.variables[0]].tolist())
+    costly: bool  # whether one of those to be expanded is vast
+    least_memory: float  # bytes, of the tables whose sizes are known before expanding
 
 
 def first_fates(field: Field, free: np.ndarray, query: str) -> np.ndarray:
@@ -45,13 +42,14 @@ def first_fates(field: Field, free: np.ndarray, query: str) -> np.ndarray:
 
 
 def _fates(field: Field, family: Family, free: np.ndarray, query: str) -> np.ndarray:
-    shape = shape_of(field, family)
+    shape = shape_of(field, family.variables)
     size = table_size(shape)
     if size <= _TINY_TABLE:
         return np.full(len(family), EXPAND, np.int8)
     fate = EXPAND
-    few = _FEW_CONFIGURATIONS if size > _VAST_TABLE else 1.0
+    few = _FEW_CONFIGURATIONS if size > _VAST_TABLE else 1.0  # up to which a clique is restricted
     if all(map(family.offers, _OFFERS.get(query, ("posterior",)))):
+        # The entries of a table that takes as long to fill as the offer does.
         as_costly = family.effort(query == "most_probable").work / (_ENTRY_WORK * family.variables.size)
         few = max(few, as_costly)
         fate = KEEP if size > as_costly else EXPAND
@@ -64,17 +62,18 @@ def _fates(field: Field, family: Family, free: np.ndarray, query: str) -> np.nda
 
 
 def decided(field: Field, fates: np.ndarray) -> Fates:
+    """The `Fates` of these fates (N,), with what their expansions are known to take."""
     costly = False
     entries = 0
     for family, own in zip(field.structured, by_family(field, fates)):
         count = int(np.count_nonzero(own == EXPAND))
-        size = table_size(shape_of(field, family)) if count else 0
+        size = table_size(shape_of(field, family.variables)) if count else 0
         costly |= size > _VAST_TABLE
         if isinstance(family, GenericFamily):
             entries += size  # its cliques share one table
         elif not family.offers("expand"):
             entries += count * size
-    return Fates(fates.astype(np.int8).tobytes(), costly, 8.0 * min(entries, 1 << 1000))
+    return Fates(fates.astype(np.int8).tobytes(), costly, 8.0 * min(entries, _MOST_ENTRIES))
 
 
 def by_family(field: Field, values: np.ndarray) -> list[np.ndarray]:
@@ -135,12 +134,11 @@ class _Given(Factor):
 
 def _restricted(field: Field, clique: Family, states: np.ndarray) -> Family:
     variables = clique.variables[:, states < 0]
-    shape = tuple(field.cardinalities[variables[0]].tolist())
-    return GenericFamily(variables, np.ones(1), Kind(_Given(clique, states), shape, ()))
+    return GenericFamily(variables, np.ones(1), Kind(_Given(clique, states), shape_of(field, variables), ()))
 
 
 def own_part(field: Field, larger: Field, flat: np.ndarray) -> np.ndarray:
-    """From arrays that are laid out like the `unary` of an expansion, those for the field's own variables."""
+    """From arrays that are laid out like the `unary` of a `larger` expansion, the field's own part."""
     if larger.declared == field.declared:
         return flat[..., : len(field.unary)]
     end = field.offsets[field.declared]

@@ -27,7 +27,7 @@ class Forest(NamedTuple):
     stages: np.ndarray  # (N,)
     variable_stages: np.ndarray  # (V,) those of their buckets
     kept: np.ndarray  # (V,) whether it is free, and in one of the cliques
-    held: np.ndarray  # (V,)
+    held: np.ndarray  # (V,) whether a clique eliminates it, so that no bucket does
     on_pairs: np.ndarray  # (C,) whether the table is set aside for a pair
     looping: np.ndarray  # the variables by which stuck cliques meet their loops, once for each clique
 
@@ -51,10 +51,11 @@ class Pairs:
         self._table = table[order]
 
     def find(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        """The rows (n, 4) for these variables. They are -1 where those are no pair."""
+        """For variables a (n,) and b (n,), rows (first, second, clique, index), or -1 if they are no pair."""
         keys = self._key(a, b)
         places = np.searchsorted(self._keys, keys)
-        return np.where((self._keys[places] == keys)[:, None], self._table[places], -1)
+        is_pair = self._keys[places] == keys
+        return np.where(is_pair[:, None], self._table[places], -1)
 
     def _key(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         return np.minimum(a, b).astype(np.int64) * self._count + np.maximum(a, b)
@@ -84,7 +85,10 @@ def cut_loops(
 
 
 def forest_of(field: Field, free: np.ndarray, works: np.ndarray) -> Forest:
-    """`works` (N,) is what each clique takes. A root is eliminated once, so the costliest become roots."""
+    """The forest of the families' cliques, given the `free` (V,) variables.
+
+    `works` (N,) is what each clique takes. A root is eliminated only once, so the costliest become roots.
+    """
     count = len(free)
     variables = np.concatenate([family.variables.ravel() for family in field.structured])
     kept = np.zeros(count, bool)
@@ -99,7 +103,8 @@ def forest_of(field: Field, free: np.ndarray, works: np.ndarray) -> Forest:
     stages = np.zeros(len(works), np.int64)
     island_stages = np.zeros(count, np.int64)
     uses = np.flatnonzero(free[variables])  # a use is a place in `variables`
-    shared = np.bincount(islands[variables[uses]], minlength=count)[islands[variables[uses]]] > 1
+    island_of_use = islands[variables[uses]]
+    shared = np.bincount(island_of_use, minlength=count)[island_of_use] > 1  # its island has another use
     held = kept
     looping = variables[:0]
     if shared.any():
@@ -115,7 +120,8 @@ def forest_of(field: Field, free: np.ndarray, works: np.ndarray) -> Forest:
         held = np.zeros(count, bool)
         held[np.delete(variables, edges[link_edges[linked]])] = True
         held &= free
-        ends = variables[edges[links[cliques[edges]] == STUCK]]
+        is_stuck = links[cliques[edges]] == STUCK
+        ends = variables[edges[is_stuck]]
         looping = ends[np.bincount(islands[ends])[islands[ends]] > 1]
     return Forest(links, stages, island_stages[islands], kept, held, on_pairs, looping)
 
@@ -128,14 +134,14 @@ def _islands(field: Field, free: np.ndarray, kept: np.ndarray) -> tuple[np.ndarr
     tables = np.repeat(np.arange(count, vertices), np.diff(field.cliques.starts))
     on_pairs = np.zeros(vertices, bool)
     if any(family.pairs() for family in field.structured):
+        # A region is tables that are joined by variables of no kept clique.
         between = free[variables] & ~kept[variables]
-        regions = components(
-            vertices, tables[between], variables[between]
-        )  # what lies between kept variables
+        regions = components(vertices, tables[between], variables[between])
+
+        # A region is set aside if it touches just two kept variables, and those are a pair.
         touching = kept[variables]
-        region, variable = np.divmod(
-            np.unique(regions[tables[touching]] * count + variables[touching]), count
-        )
+        touches = np.unique(regions[tables[touching]] * count + variables[touching])
+        region, variable = np.divmod(touches, count)
         twice = np.bincount(region, minlength=vertices)[region] == 2
         found = Pairs(field).find(variable[twice][::2], variable[twice][1::2])
         on_pairs[region[twice][::2]] = found[:, 0] >= 0
@@ -147,7 +153,7 @@ def _islands(field: Field, free: np.ndarray, kept: np.ndarray) -> tuple[np.ndarr
 def _peel(
     cliques: np.ndarray, islands: np.ndarray, works: np.ndarray, stages: np.ndarray, island_stages: np.ndarray
 ) -> np.ndarray:
-    """Takes leaves off the graph with these edges, and fills in the stages.
+    """Take leaves off the graph in which edge e joins cliques[e] to islands[e], and fill in the stages.
 
     Returns the edge (N,) by which each clique hangs, or ROOT or STUCK. An edge counts while its island has
     another. A vertex with one edge left finds it as the sum of its edges' numbers.

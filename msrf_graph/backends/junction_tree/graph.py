@@ -12,6 +12,9 @@ from msrf_graph.model.grouping import group
 MAX_WIDTH = 62
 """A variable with more neighbours is never eliminated: its bucket would have 2^64 configurations."""
 
+TOO_WIDE_WORK = 2.0 ** (MAX_WIDTH + 2)
+"""The least work of such a bucket."""
+
 _WALKS = 3  # each starts where the last one ended, and so further out
 
 
@@ -98,7 +101,10 @@ def _root(parents: np.ndarray, vertex: int) -> int:
 @interpretable
 @kernel
 def components(count: int, tails: np.ndarray, heads: np.ndarray) -> np.ndarray:
-    """For each of so many vertices, the first that these edges connect it to."""
+    """For each of `count` vertices, the lowest that the edges tails[e] - heads[e] connect it to.
+
+    This is union-find, in which the lower of two roots becomes the parent.
+    """
     parents = np.arange(count)
     for edge in range(len(tails)):
         a = _root(parents, tails[edge])

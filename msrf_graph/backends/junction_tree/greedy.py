@@ -9,13 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from msrf_graph.backends.junction_tree.graph import MAX_WIDTH, Graph
+from msrf_graph.backends.junction_tree.graph import MAX_WIDTH, TOO_WIDE_WORK, Graph
+from msrf_graph.backends.shared.tournament import Tournament, empty_tournament, set_score
 from msrf_graph.kernels import inline, kernel
 from msrf_graph.kernels.arithmetic import multiply_add
 from msrf_graph.kernels.interpreting import interpretable
 
 _SIZE_WEIGHT = 1 / 64  # so that a bucket's size, of under 64 bits, only breaks ties in fill
-_SCORING_EFFORT = 20
+_SCORING_EFFORT = 20  # of giving one vertex a new score, in the units of `order`
 _FIBONACCI = 0x9E3779B97F4A7C15  # 2^64 over the golden ratio, whose multiples scatter evenly
 _LEAST_REGROWN = 16384  # slots: a hash set that has filled up once will again
 
@@ -35,19 +36,12 @@ class _Vertices(NamedTuple):
     """Arrays (V,). The neighbours of v are among lists[head[v]:head[v] + length[v]]."""
 
     head: np.ndarray
-    length: np.ndarray
-    capacity: np.ndarray
-    degree: np.ndarray
+    length: np.ndarray  # of its list, in which some may have been eliminated
+    capacity: np.ndarray  # the length to which the list can grow where it is
+    degree: np.ndarray  # its neighbours that are left
     gone: np.ndarray  # whether it has been eliminated
     fill: np.ndarray
     size: np.ndarray  # of its bucket
-
-
-class Tournament(NamedTuple):
-    """A binary tree over the vertices. Node i has the children 2i and 2i + 1, and node 1 is the root."""
-
-    scores: np.ndarray  # (leaves,) inf for a vertex that cannot be eliminated
-    winners: np.ndarray  # (2 * leaves,) the vertex of least score below each node
 
 
 @inline
@@ -64,21 +58,6 @@ def _slot(edges: np.ndarray, key: int) -> np.uint64:
     while edges[slot] != 0 and edges[slot] != key:
         slot = (slot + np.uint64(1)) & mask
     return slot
-
-
-@inline
-def set_score(tournament: Tournament, vertex: int, score: float) -> None:
-    scores, winners = tournament
-    scores[vertex] = score
-    node = (len(scores) + vertex) >> 1
-    while node:
-        left = winners[2 * node]
-        right = winners[2 * node + 1]
-        winner = right if scores[right] < scores[left] else left
-        if winner == winners[node] and winner != vertex:
-            break
-        winners[node] = winner
-        node >>= 1
 
 
 @inline
@@ -131,25 +110,11 @@ def _append(vertices: _Vertices, lists: np.ndarray, used: int, v: int, neighbour
 @interpretable
 @kernel
 def grown(array: np.ndarray, size: int) -> np.ndarray:
+    """A copy of the array, with room for twice `size` entries."""
     larger = np.empty(2 * size, array.dtype)
     for i in range(len(array)):
         larger[i] = array[i]
     return larger
-
-
-@interpretable
-@kernel
-def empty_tournament(count: int) -> Tournament:
-    leaves = 1
-    while leaves < count:
-        leaves *= 2
-    tournament = Tournament(np.empty(leaves), np.empty(2 * leaves, np.int64))
-    for v in range(leaves):
-        tournament.scores[v] = np.inf
-        tournament.winners[leaves + v] = v
-    for node in range(leaves - 1, 0, -1):
-        tournament.winners[node] = tournament.winners[2 * node]
-    return tournament
 
 
 @interpretable
@@ -242,9 +207,10 @@ def eliminate(
         if eliminated[v] and not vertices.gone[v]:
             stale[stale_count] = v
             stale_count += 1
-    stale_after = np.zeros(len(eliminated), np.int64)  # 1 + the last step that made each so
+    stale_after = np.zeros(len(eliminated), np.int64)  # 1 + the last step that made each vertex stale
     steps = leaves + stale_count
     for step in range(leaves, steps):
+        # Score the stale vertices again.
         for v in stale[:stale_count]:
             score = np.inf
             if eliminated[v] and vertices.degree[v] <= MAX_WIDTH:
@@ -255,15 +221,17 @@ def eliminate(
             set_score(tournament, v, score)
             effort += _SCORING_EFFORT
 
+        # Take the vertex of least score.
         chosen = tournament.winners[1]
         too_wide = tournament.scores[chosen] == np.inf
-        work += 2.0 ** (MAX_WIDTH + 2) if too_wide else vertices.size[chosen]
+        work += TOO_WIDE_WORK if too_wide else vertices.size[chosen]
         if too_wide or work > limit:
             return order[:step], starts[: step + 1], separators[: starts[step]], work, False, effort
         order[step] = chosen
         vertices.gone[chosen] = True
         set_score(tournament, chosen, np.inf)
 
+        # Its neighbours are its separator, and become stale.
         stale_count = vertices.length[chosen]
         starts[step + 1] = starts[step] + stale_count
         if starts[step + 1] > len(separators):
@@ -275,12 +243,15 @@ def eliminate(
             stale_after[v] = step + 1
             vertices.degree[v] -= 1
 
-        if 3 * (edge_count + stale_count * stale_count // 2) > len(edges):  # at most a third full
+        # Keep the hash set at most a third full.
+        if 3 * (edge_count + stale_count * stale_count // 2) > len(edges):
             old = edges
             edges = np.zeros(max(4 * len(edges), _LEAST_REGROWN), np.int64)
             for key in old:
                 if key:
                     edges[_slot(edges, key)] = key
+
+        # Join each two neighbours that are not yet joined.
         effort += stale_count * stale_count
         for i in range(stale_count):
             for j in range(i):

@@ -30,8 +30,8 @@ from msrf_graph.model.pruning import barren_variables
 
 _MOST_WORK = 1e8  # from which all that the full planning can save outweighs its time
 _MOST_ENTRIES = 1 << 16  # of the joint, which is summed without vectors
-_BYTES_A_WORK = 8  # at most
-_FEW_VARIABLES = 16
+_BYTES_A_WORK = 8  # at most one float of a message for each entry of a bucket
+_FEW_VARIABLES = 16  # up to which the table of all variables is considered
 _FEW_TERMS = 30_000  # configurations times cliques, which take as long as planning does
 _NONE = np.empty(0)
 
@@ -76,11 +76,14 @@ def _tree_of_no_bucket(field: Field) -> Tree:
 
 
 def _holding(field: Field, variables: np.ndarray, size: int, limit: float) -> np.ndarray | None:
-    """A flat table. Barren variables are left out, with their conditionals."""
-    parts = _without(field.cliques, field.unary, variables, barren_variables(field, variables))
-    for array in parts[:4]:
+    """The flat table of the held `variables`, or None if it takes more work than `limit`.
+
+    Barren variables are left out, with their conditionals.
+    """
+    barren = barren_variables(field, variables)
+    starts, scopes, kinds, weights, eliminated, held = _without(field.cliques, field.unary, variables, barren)
+    for array in (starts, scopes, kinds, weights):
         array.setflags(write=False)  # as a field's are, so that kernels compile once
-    starts, scopes, kinds, weights, eliminated, held = parts
     old = field.cliques
     cliques = Cliques(old.cardinalities, old.offsets, starts, scopes, kinds, weights, old.tables, old.costs)
 
@@ -147,7 +150,7 @@ def _sum_held(cliques: Cliques, tree: Tree, state: State, variables: np.ndarray,
     """Turn a flat table of zeros into probabilities. False if it has none."""
     corner = state.fixed.copy()  # the states at the table's first entry
     size = 1
-    for variable in variables[::-1]:
+    for variable in variables[::-1]:  # the unary costs, an axis at a time
         corner[variable] = 0
         for x in range(cliques.cardinalities[variable] - 1, -1, -1):
             for entry in range(size):

@@ -1,4 +1,11 @@
-"""The three passes through buckets, block by block (see `walk`)."""
+"""The three passes through buckets, block by block.
+
+A block is the costs c(x, s) of every state x, for a run of configurations s, the *lanes* (see `walk`). So
+`for x` below is the textbook's sum over the eliminated variable, and `for i` takes `WIDTH` of the s at once.
+
+`_reduce` has the formula of the collect pass, and `_exponentiate` that of the distribute pass. The shortest
+way in is `costs_given` and `backtrack`, at the end, which work on one s at a time.
+"""
 
 import numpy as np
 
@@ -50,7 +57,7 @@ def collect(
             for _ in range(walk.blocks):
                 _reduce(walk, block_at(walk), minimise)
                 start = walk.cursors[len(walk.operands), START]
-                for i in range(0, walk.lanes, WIDTH):
+                for i in range(0, walk.lanes, WIDTH):  # m(s) = least cost - ln sum_x exp(least cost - cost)
                     message = load(walk.reals, walk.by_lane + i)
                     if not minimise:
                         message = message - log(load(walk.reals, walk.by_lane + walk.padded + i))
@@ -68,7 +75,7 @@ def collect(
 
 @inline
 def _reduce(walk: Walk, block: Block, minimise: bool) -> None:
-    """For each lane, the least cost, and unless `minimise` the sum of exp(least cost - cost)."""
+    """Fill `by_lane` with each lane's least cost and, unless `minimise`, its sum of exp(least - cost)."""
     reals = walk.reals
     column = walk.total
     for i in range(0, walk.padded, WIDTH):
@@ -128,7 +135,7 @@ def _point_to_sums(tree: Tree, bucket: int, part: int, walk: Walk) -> None:
     start = 0
     for j in range(len(walk.operands)):
         child = ~walk.operands[j]
-        if child < 0:
+        if child < 0:  # it is a clique
             continue
         copy = 0
         if tree.copies[child] > 1:
@@ -168,6 +175,7 @@ def _spread(walk: Walk, sums: np.ndarray, entries: np.ndarray, marginal: np.ndar
 
 @inline
 def _possible(walk: Walk) -> bool:
+    """Whether any lane of the block has p(s) > 0."""
     start = walk.cursors[len(walk.operands), START]
     for i in range(walk.lanes):  # noqa: SIM110
         if walk.messages[start + i] > -np.inf:
@@ -194,6 +202,7 @@ def _exponentiate(walk: Walk, block: Block) -> None:
 
 @inline
 def _total_by_state(walk: Walk, marginal: np.ndarray) -> None:
+    """Sum each row of the total into `by_state`, and add that to the `marginal` (K,)."""
     for x in range(walk.states):
         mass = splat(walk.reals, 0.0)
         for i in range(0, walk.padded, WIDTH):

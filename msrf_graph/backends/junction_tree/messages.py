@@ -26,7 +26,11 @@ _NO_ENTRIES = np.zeros(0)
 
 
 class Messages:
-    """With `entries`, distributing also finds how often each entry of the tables is expected to count."""
+    """One query in progress, on a field that its `schedule` was made for.
+
+    With `entries`, distributing also finds how often each entry of the tables is expected to count.
+    `array` is room for the messages, if an earlier query has some to spare.
+    """
 
     def __init__(
         self, field: Field, schedule: Schedule, minimise: bool, entries: bool, array: np.ndarray | None = None
@@ -36,13 +40,14 @@ class Messages:
         self.minimise = minimise
         tree = schedule.tree
         all_free = len(tree.variables) == len(field.cardinalities)
+        fixed = np.zeros(len(tree.variables), np.int32) if all_free else cheapest(field.offsets, field.unary)
         self.state = State(
-            field.unary,
-            np.zeros(len(tree.variables), np.int32) if all_free else cheapest(field.offsets, field.unary),
-            np.empty(tree.messages[-1] + WIDTH) if array is None else array,
-            np.zeros(len(field.cliques.costs) + WIDTH) if entries else _NO_ENTRIES,
-            np.zeros(len(tree.variables)),
-            ZEROS,
+            unary=field.unary,
+            fixed=fixed,
+            messages=np.empty(tree.messages[-1] + WIDTH) if array is None else array,
+            entries=np.zeros(len(field.cliques.costs) + WIDTH) if entries else _NO_ENTRIES,
+            floors=np.zeros(len(tree.variables)),
+            zeros=ZEROS,
         )
         self._cost = field.constant
         if not all_free:
@@ -73,6 +78,7 @@ class Messages:
     # Buckets
 
     def collect_buckets(self, wave: Wave) -> None:
+        """Write the messages of a wave's buckets. The floor of one that is cut is the least of its parts'."""
         floors = iter(in_parallel(self._collect_part, _parts_of(wave)))
         for task in wave:
             floor = min(islice(floors, task.parts))
@@ -92,12 +98,13 @@ class Messages:
         return self._probabilities
 
     def distribute_buckets(self, wave: Wave) -> None:
+        """Give a wave's variables their marginals, and its buckets' children their p(s)."""
         parts = _parts_of(wave)
         if len(self.state.entries):  # cliques may share entries, so threads would meet there
             shares = [self._distribute_part(item) for item in parts]
         else:
             shares = in_parallel(self._distribute_part, parts)
-        if len(parts) == len(wave):
+        if len(parts) == len(wave):  # no bucket was cut, so there are no parts to add up
             return
         for (task, _), share in zip(parts, shares):
             if task.parts > 1:
@@ -122,6 +129,7 @@ class Messages:
         kernels.settle(self.schedule.tree, self.state, task.buckets[0], part, task.parts, sums)
 
     def backtrack_buckets(self, stage: Stage, draws: np.ndarray, rng: np.random.Generator | None) -> None:
+        """Choose the variables of a stage's buckets, in each row of `draws` (n, V)."""
         if stage.first == stage.last:
             return
         position = 0 if rng is None else stream(rng)

@@ -28,7 +28,7 @@ class Root:
         self.costs = Costs(singles, {pair: self._pair(costs, at, singles) for pair, at in call.pairs.items()})
 
     def collect(self, costs: np.ndarray, needs_cost: bool) -> float:
-        """-ln Z, or the least cost, which is left out unless it is needed."""
+        """Eliminate the cliques. Returns their -ln Z, or else their least cost if that is needed."""
         if self.minimise:
             self.states = self.family.least(self.costs)
             return float(self._cost_at(self.states, self.costs).sum()) if needs_cost else 0.0
@@ -44,6 +44,7 @@ class Root:
         draws[:, self.family.variables] = states
 
     def _pair(self, flat: np.ndarray, start: int, singles: np.ndarray) -> np.ndarray:
+        """A view (n, K, K) of one pair's entries in a flat array."""
         count, _, states = singles.shape
         return flat[start : start + count * states * states].reshape(count, states, states)
 
@@ -63,7 +64,7 @@ class Root:
 
 
 class Linked(Root):
-    """The cliques of a `Call` that hang from a link each. The links' own costs are their parents' affair."""
+    """The cliques of a `Call` that hang from a link each. A link's own costs are left to its bucket."""
 
     def __init__(self, field: Field, call: Call, costs: np.ndarray, minimise: bool) -> None:
         super().__init__(field, call, costs, minimise)
@@ -93,6 +94,7 @@ class Linked(Root):
         return float(floors.sum())
 
     def distribute(self, probabilities: np.ndarray) -> None:
+        """Give each link the costs under which it has its known marginal, and ask the family for the rest."""
         known = self.field.gather(probabilities, self.links)
         costs = np.full(self.message.shape, np.inf)
         rows, states = np.nonzero((known > 0) & (known < np.inf))
@@ -104,7 +106,7 @@ class Linked(Root):
         if rng is None:
             draws[:, self.family.variables] = self.family.least(self._pinned(chosen[0]))
             return
-        for state in np.unique(chosen):
+        for state in np.unique(chosen):  # one call serves all the draws that have a link at this state
             wanted = chosen == state
             pins = np.where(wanted.any(axis=0), state, chosen[0])  # the unwanted rows need a possible state
             found = self.family.draw(self._pinned(pins), int(wanted.sum(axis=0).max()), rng)
@@ -113,6 +115,7 @@ class Linked(Root):
             draws[numbers[:, None], self.family.variables[rows]] = found[turns, rows]
 
     def _with_links(self, costs: np.ndarray) -> Costs:
+        """The cliques' costs, with these (n, K) as those of the links."""
         self.costs.singles[self.at_links] = costs
         return self.costs
 
@@ -128,6 +131,7 @@ class Linked(Root):
         return -self.family.posterior(costs).log_z
 
     def _message_by_offer(self) -> np.ndarray:
+        """`Family.messages` gives the message (n, K) up to a constant, which one pinning finds."""
         incoming = self._with_links(np.where(self.allowed, 0.0, np.inf)).singles
         message = np.where(self.allowed, self.family.messages(incoming, self.minimise)[self.at_links], np.inf)
         lowest = message.min(axis=1)

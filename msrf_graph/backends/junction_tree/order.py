@@ -25,27 +25,38 @@ from msrf_graph.model.cliques import Cliques
 _SEARCH_SHARE = 0.1  # of the best order's work
 _CALL_EFFORT = 10_000  # the Python around one try of a rule
 _MOST_GREEDY_EFFORT = 1e8  # further noisy tries seldom help
-_NOISES = 0.1, 0.6  # the first breaks near ties, and the second leaves min-fill's path
+_NOISES = 0.1, 0.6  # of a score: the first breaks near ties, and the second leaves min-fill's path
 
 _HOPELESS = 2.0**40  # work that no machine does
 _HUGE_GRAPH = 8_000  # variables, from which a hopeless order is not followed to its end only to report a size
-_SAMPLE = 4_000  # variables of a far larger graph that are tried first; a binary grid of so many is hopeless
-_LEAST_SAMPLE = 400  # with more states, a narrower grid is
 
+# Of a far larger graph, a sample is ordered first. If that is hopeless, so is the whole.
+_SAMPLE = 4_000  # variables: a binary grid of so many is hopeless
+_LEAST_SAMPLE = 400  # with more states, a narrower grid is hopeless too
+_FAR_LARGER = 10  # times the sample, so that ordering the sample adds little
+
+# When annealing is tried.
 _WORTH_ANNEALING = 3e8  # below this work, its share does not pay for one run
 _PAST_ANNEALING = 1e15  # above it, no gain that annealing has shown brings the work within reach
+_PAST_ANY_RULE = 10 * _PAST_ANNEALING  # a sweep that leaves this much shows a large grid, where it is best
+_LEAST_SWEEP_EFFORT = 1000  # on a smaller graph, greedy rules are as good
+_MOST_SWEEP_EFFORT = 2e6  # a larger graph would get too few sweeps
+
+# Its runs.
 _MOST_ANNEALING_EFFORT = 4e9
-_FIRST_RUN = 3e7  # effort; each run is `_LONGER` times the last
-_LONGER = 3
-_SWEEP_EFFORTS = 1000, 2e6  # greedy rules are as good on smaller graphs, and larger ones get too few sweeps
+_FIRST_RUN = 3e7  # effort
+_LONGER = 3  # each run is so many times as long as the last
 _JOIN_EFFORT = 10  # of one rotation, beside that of its sets of variables
-_VARIABLES_AN_EFFORT = 32
+_VARIABLES_AN_EFFORT = 32  # in those sets
 _HOTS = 1.0, 4.0  # inverse temperatures: a run that forgets the order so far, and one that refines it
-_SEEDS = 4096
-_LITTLE_GAIN = 0.7  # a run that leaves more than this of the work is the last,
-_FAIR_TRY = 1e8  # if so much effort has been spent,
-_MUCH_GAIN = 0.5  # unless annealing has left less than this of the greedy work,
-_BORDERLINE = 3e9, 1e12  # and a little more would save seconds, or decide whether the model is within reach
+_SEEDS = 4096  # a run's seed is its number of sweeps, modulo this
+
+# When it stops: after a run of little gain and a fair try, unless it has gained much on a borderline model.
+_LITTLE_GAIN = 0.7  # the share of the work that the run has left
+_FAIR_TRY = 1e8  # effort
+_MUCH_GAIN = 0.5  # the share of the greedy rules' work that all runs have left
+_LEAST_BORDERLINE = 3e9  # work, from which a little more gain saves seconds,
+_MOST_BORDERLINE = 1e12  # and up to which it may bring the model within reach
 
 
 class Order(NamedTuple):
@@ -80,24 +91,25 @@ class Search:
         self._effort = math.inf  # of the last try; inf if no other order is worth one
         self.spent = 0.0  # the effort of all tries and runs
         size = _sample_size(cliques.cardinalities, count)
-        if count > 10 * size and (sample := self._order_of_a_sample(size)).work > _HOPELESS:
+        if count > _FAR_LARGER * size and (sample := self._order_of_a_sample(size)).work > _HOPELESS:
             self.best = sample._replace(complete=False)
         else:
             ones = np.ones(len(eliminated))
-            self.best = self._order_by(Rule(ones, ones, np.zeros(len(eliminated))), self._limit)  # min-fill
+            min_fill = Rule(weights=ones, scale=ones, rank=np.zeros(len(eliminated)))
+            self.best = self._order_by(min_fill, self._limit)
 
     def finished(self, most_annealing: float = _MOST_ANNEALING_EFFORT) -> Order:
         """The order with the least work that the search finds, with at most so much effort in annealing."""
         if not self._affords(math.inf):
             return self.best
         zeros = np.zeros(len(self._eliminated))
-        if self._shown < len(zeros):
+        if self._shown < len(zeros):  # there are helpers
             self._try(Rule(zeros, zeros, _trellis_rank(self._graph, self._shown)))
         swept = self._try(Rule(zeros, zeros, breadth_first(self._graph)))  # from one end, which suits grids
-        if swept and self.best.work > 10 * _PAST_ANNEALING:
-            return self.best  # a large grid, where no rule does better
+        if swept and self.best.work > _PAST_ANY_RULE:
+            return self.best
         if not self.best.complete:
-            return self.best  # no rule does so much better
+            return self.best  # no other rule is so much better that it would get to the end
         for rule in _further_rules(self._cliques.cardinalities):
             if not self._affords(_MOST_GREEDY_EFFORT):
                 break
@@ -111,7 +123,7 @@ class Search:
         return self.spent + self._effort < min(_SEARCH_SHARE * self.best.work, budget)
 
     def _try(self, rule: Rule) -> bool:
-        """Whether the rule's order has become the best."""
+        """Order by this rule, and say whether that has become the best."""
         limit = self.best.work if self.best.complete else self._limit
         order = self._order_by(rule, limit)
         if order.complete and order.work < limit:
@@ -136,7 +148,7 @@ class Search:
         if not (self.best.complete and _WORTH_ANNEALING < greedy_work < _PAST_ANNEALING):
             return
         sweep = len(self._cliques.kinds) * (_JOIN_EFFORT + len(self.best.variables) / _VARIABLES_AN_EFFORT)
-        if not _SWEEP_EFFORTS[0] < sweep < _SWEEP_EFFORTS[1]:
+        if not _LEAST_SWEEP_EFFORT < sweep < _MOST_SWEEP_EFFORT:
             return
         sweeps = int(_FIRST_RUN / sweep) + 1
         spent = sweeps * sweep
@@ -150,7 +162,7 @@ class Search:
             ]
             self.best = min(self.best, *orders, key=lambda order: order.work)
             work = self.best.work
-            promising = work < _MUCH_GAIN * greedy_work and _BORDERLINE[0] < work < _BORDERLINE[1]
+            promising = work < _MUCH_GAIN * greedy_work and _LEAST_BORDERLINE < work < _MOST_BORDERLINE
             if work > _LITTLE_GAIN * before and spent > _FAIR_TRY and not promising:
                 return
             sweeps *= _LONGER
@@ -158,7 +170,8 @@ class Search:
 
 
 def _sample_size(cardinalities: np.ndarray, count: int) -> int:
-    if count <= 10 * _LEAST_SAMPLE:
+    """The variables of the smallest hopeless grid. One of side w has buckets of 2^(w * bits) entries."""
+    if count <= _FAR_LARGER * _LEAST_SAMPLE:  # no sample will be taken
         return _SAMPLE
     bits = math.log2(max(cardinalities.min(), 2))
     return max(int(_SAMPLE / bits**2), _LEAST_SAMPLE)
@@ -167,7 +180,8 @@ def _sample_size(cardinalities: np.ndarray, count: int) -> int:
 def following(cardinalities: np.ndarray, eliminated: np.ndarray, graph: Graph, rank: np.ndarray) -> Order:
     """The order that goes by ascending `rank`, and takes the smaller bucket where ranks tie."""
     zeros = np.zeros(len(rank))
-    *order, _ = eliminate(cardinalities, eliminated, graph, Rule(zeros, zeros + 0.5, rank), math.inf)
+    rule = Rule(weights=zeros, scale=zeros + 0.5, rank=rank)  # so that size adds less than one rank
+    *order, _ = eliminate(cardinalities, eliminated, graph, rule, math.inf)
     return Order(*order)
 
 
@@ -183,12 +197,14 @@ def _trellis_rank(graph: Graph, shown: int) -> np.ndarray:
     met = graph.neighbours[meetings].astype(float)
     first = np.full(count, float(shown))
     np.minimum.at(first, helpers, met)
-    rank = np.minimum(np.arange(count, dtype=float), shown)
-    np.minimum.at(rank, helpers, np.where(met > first[helpers], met - 0.5, shown))
+    rank = np.minimum(np.arange(count, dtype=float), shown)  # a helper is last, unless it meets two
+    just_before = met - 0.5
+    np.minimum.at(rank, helpers, np.where(met > first[helpers], just_before, shown))
     return rank
 
 
 def _further_rules(cardinalities: np.ndarray) -> Iterator[Rule]:
+    """Two more of the textbook's rules, and then min-fill with noise, for ever."""
     ones = np.ones(len(cardinalities))
     zeros = np.zeros(len(cardinalities))
     sizes = cardinalities.astype(float)
@@ -200,6 +216,7 @@ def _further_rules(cardinalities: np.ndarray) -> Iterator[Rule]:
 
 
 def concatenated(first: Order, second: Order) -> Order:
+    """The buckets of one order, and then those of another."""
     return Order(
         np.concatenate([first.variables, second.variables]),
         np.concatenate([first.starts[:-1], first.starts[-1] + second.starts]),

@@ -27,11 +27,13 @@ MAX_RANKED_STATES = 1 << 30
 
 _STATE_BYTES = 4
 _QUERY = "most_probable"
-_PLANNING_WORK = 1e6, 200  # of a query with other variables fixed: its Python, and more for each state
+_PLANNING_WORK = 1e6  # of a query with other variables fixed: its Python,
+_PLANNING_WORK_A_STATE = 200  # and what grows with the model
 _QUICK_WORK = 1e8  # less than trying an expansion may take
 
 
 def check_size(field: Field, k: int) -> None:
+    """Raise `TooLarge` if k assignments would take too much memory."""
     if (states := k * len(field.cardinalities)) > MAX_RANKED_STATES:
         raise TooLarge(
             f"{k:,} assignments would take {amount(_STATE_BYTES * states)}, "
@@ -46,7 +48,7 @@ def ranked(tree: JunctionTree, field: Field, k: int, max_work: float = math.inf)
         return _from_messages(tree, planned, k)
 
     queries = 1 + (k - 1) * int(np.count_nonzero(field.allowed()[: field.declared] > 1))
-    work = queries * (schedule.estimate.work + _PLANNING_WORK[0] + _PLANNING_WORK[1] * len(field.unary))
+    work = queries * (schedule.estimate.work + _PLANNING_WORK + _PLANNING_WORK_A_STATE * len(field.unary))
     if k > 1 and work > _QUICK_WORK:
         with suppress(TooLarge):
             tables, _ = within_reach(
@@ -69,7 +71,9 @@ def _from_messages(tree: JunctionTree, field: Field, k: int) -> np.ndarray:
         if best is None:
             best = deviations(case.messages, k)
         elif len(best.energies) < k or case.cost < best.energies[-1]:
-            states, energies = map(np.concatenate, zip(best, deviations(case.messages, k)))
+            own = deviations(case.messages, k)
+            states = np.concatenate([best.states, own.states])
+            energies = np.concatenate([best.energies, own.energies])
             order = np.argsort(energies, kind="stable")[:k]
             best = Ranking(states[order], energies[order])
     assert best is not None  # with no case, the evidence is impossible

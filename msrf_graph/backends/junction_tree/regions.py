@@ -6,6 +6,8 @@ it with the most neighbours is fixed. That also takes it out of the earlier sepa
 There are two rules for which variable is next. *Sweeping* follows a breadth-first walk from a random
 variable. Its front is cut into pieces that fit, and each cut runs on with the front, so a grid falls into
 strips. The other rule takes the smallest bucket, which leaves fewer fixed on an irregular graph.
+
+A variable's *claim* to be the one that is fixed is the bits of its bucket, times a factor of its own.
 """
 
 import math
@@ -14,8 +16,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from msrf_graph.backends.junction_tree.graph import Graph, interaction_graph
-from msrf_graph.backends.junction_tree.greedy import empty_tournament, grown, set_score
+from msrf_graph.backends.junction_tree.greedy import grown
 from msrf_graph.backends.junction_tree.order import Order
+from msrf_graph.backends.shared.tournament import empty_tournament, set_score
 from msrf_graph.kernels import inline, kernel
 from msrf_graph.model.cliques import Cliques
 
@@ -71,7 +74,7 @@ def _larger(
     claims: np.ndarray,
     rng: np.random.Generator,
 ) -> Order:
-    """The region of the rule that fixes fewer, each counting for more the less claim it had."""
+    """The better of the two rules' regions. A variable counts for more in it, the lower its claim."""
     smallest_first = _region(cliques, graph, free, most_entries, claims, False, rng)
     if len(smallest_first.variables) == np.count_nonzero(free):
         return smallest_first
@@ -101,7 +104,7 @@ class _Rule(NamedTuple):
     most_bits: float  # of a bucket
     sweeping: bool
     rank: np.ndarray  # (V,) in [0, 1): the place in the sweep, which also breaks the other rule's ties
-    claims: np.ndarray  # (V,) times the bits of its bucket, a variable's claim to be the one that is fixed
+    claims: np.ndarray  # (V,) the factor in each variable's claim
 
 
 class _Lists(NamedTuple):
@@ -192,13 +195,13 @@ def _eliminate(
     """The variables, starts, separators and work of an `Order`. `free` lists the variables of the graph."""
     count = len(rule.bits)
     lists = _Lists(
-        graph.starts.copy(),
-        np.zeros(count, np.int64),
-        np.zeros(count, np.int64),
-        np.zeros(count, np.int64),
-        np.zeros(count),
-        np.zeros(count, np.bool_),
-        np.zeros(count, np.bool_),
+        head=graph.starts.copy(),
+        length=np.zeros(count, np.int64),
+        capacity=np.zeros(count, np.int64),
+        changes=np.zeros(count, np.int64),
+        bits=np.zeros(count),
+        gone=np.zeros(count, np.bool_),
+        seen=np.zeros(count, np.bool_),
     )
     used = len(graph.neighbours)
     pool = grown(graph.neighbours, used + 1)
@@ -224,6 +227,7 @@ def _eliminate(
         lists.gone[v] = True
         set_score(tournament, v, np.inf)
 
+        # Append the list of v to those of its neighbours. One that is full first moves to the pool's end.
         for at in range(lists.head[v], lists.head[v] + lists.length[v]):
             other = np.int64(pool[at])
             if lists.length[other] + joined > lists.capacity[other]:

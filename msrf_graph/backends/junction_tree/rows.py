@@ -36,10 +36,9 @@ def solve_rows(
     def solve(row: int) -> np.ndarray:
         """Write the row's answer, and return its part of the entries."""
         with suppress(ImpossibleEvidence):
-            own = _alone(tree, condition(field.with_unary(unaries[row])), query)
-            solved.log_z[row] = own[0]
-            solved.values[row] = own[1]
-            return own[2] if weights is None else weights[row] * own[2]
+            given = condition(field.with_unary(unaries[row]))
+            solved.log_z[row], solved.values[row], entries = _alone(tree, given, query)
+            return entries if weights is None else weights[row] * entries
         return np.zeros_like(solved.entries)
 
     def is_small(row: int) -> bool:
@@ -52,7 +51,8 @@ def solve_rows(
 
     for first in range(0, len(unaries), _ROWS_AT_ONCE):
         rows = range(first, min(first + _ROWS_AT_ONCE, len(unaries)))
-        solved.entries[:] += sum(in_parallel(solve, rows) if all(map(is_small, rows)) else map(solve, rows))
+        each = in_parallel if all(map(is_small, rows)) else map
+        solved.entries[:] += sum(each(solve, rows))
     return solved
 
 

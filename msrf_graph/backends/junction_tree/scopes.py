@@ -15,19 +15,14 @@ import numpy as np
 
 from msrf_graph.backends.junction_tree import JunctionTree
 from msrf_graph.backends.junction_tree.tree import within_reach
+from msrf_graph.backends.shared.arrays import shape_of
 from msrf_graph.model.assembly import starts_of
 from msrf_graph.model.cliques import Kind
-from msrf_graph.model.configurations import Shape
 from msrf_graph.model.field import Field
 from msrf_graph.model.generic import Stored
 from msrf_graph.model.memory import Memory, remembered
 
 Stacks = Sequence[np.ndarray]
-
-
-def shape_of(field: Field, stack: np.ndarray) -> Shape:
-    """The numbers of states in each of a stack's rows."""
-    return tuple(field.cardinalities[stack[0]].tolist())
 
 
 def marginals_of_stacks(
@@ -37,7 +32,8 @@ def marginals_of_stacks(
     key = tuple((stack.shape[1], stack.astype(np.int32).tobytes()) for stack in stacks)
     larger = _with_stacks(field, key).with_unary(field.unary)
     within_reach(larger, tree.max_memory, max_work, "marginals")
-    entries = tree.expectations(larger)[2][len(field.cliques.costs) :]
+    _, _, entries = tree.expectations(larger)
+    entries = entries[len(field.cliques.costs) :]  # those of the new tables
     found = []
     for stack in stacks:
         shape = shape_of(field, stack)

@@ -18,8 +18,8 @@ from msrf_graph.model.family import Pair
 from msrf_graph.model.field import Field
 from msrf_graph.model.grouping import grouped
 
-# The columns of a *delivery*: an operand on one or two kept variables (SECOND is -1 for one), and where in
-# the flat array their costs start, and the stride of the first.
+# A *delivery* is an operand on one or two kept variables, FIRST and SECOND (-1 if there is one). Its cost at
+# their states (a, b) is added to the flat array at TARGET + a * STRIDE + b. These are the columns of its row.
 OPERAND, FIRST, SECOND, TARGET, STRIDE = range(5)
 NO_DELIVERIES = np.empty((0, 5), np.int64)
 
@@ -27,10 +27,10 @@ NO_DELIVERIES = np.empty((0, 5), np.int64)
 class Call(NamedTuple):
     """n cliques of one family, which one call of an offer eliminates."""
 
-    family: int
-    rows: np.ndarray | None  # None for all
-    links: np.ndarray | None  # (n,) axes; None for roots
-    pairs: dict[Pair, int]  # where the costs (n, K, K) of each pair that has any start
+    family: int  # its place in `Field.structured`
+    rows: np.ndarray | None  # (n,) which of its cliques; None for all
+    links: np.ndarray | None  # (n,) the axis of each one's link; None for roots
+    pairs: dict[Pair, int]  # for each pair of axes that gets costs (n, K, K): their start in the flat array
 
 
 class Stage(NamedTuple):
@@ -55,7 +55,8 @@ def stages_of(
         found = _deliveries(field.cliques, tree)
         size = _place_pairs(field, found, [call for _, call in calls], call_of, row_of)
         senders = np.maximum(~found[:, OPERAND], -1)  # -1 for a table, which can go at once
-        deliveries = [found[own] for own in grouped(np.append(bucket_stages, 0)[senders], count)]
+        stage_of_sender = np.append(bucket_stages, 0)[senders]
+        deliveries = [found[own] for own in grouped(stage_of_sender, count)]
     staged: list[list[Call]] = [[] for _ in range(count)]
     for stage, call in calls:
         staged[stage].append(call)
@@ -63,7 +64,10 @@ def stages_of(
     waves = [
         waves_of(field.cardinalities, tree, first, last, work) for first, last in itertools.pairwise(bounds)
     ]
-    return tuple(map(Stage, bounds, bounds[1:], waves, deliveries, map(tuple, staged))), size
+    stages = [
+        Stage(bounds[s], bounds[s + 1], waves[s], deliveries[s], tuple(staged[s])) for s in range(count)
+    ]
+    return tuple(stages), size
 
 
 def _calls(field: Field, forest: Forest) -> tuple[list[tuple[int, Call]], np.ndarray, np.ndarray]:
@@ -79,12 +83,15 @@ def _calls(field: Field, forest: Forest) -> tuple[list[tuple[int, Call]], np.nda
     first = 0
     for index, family in enumerate(field.structured):
         own = stages[first : first + len(family)]
-        for stage, rows in enumerate(grouped(own, last + 1) if last else [np.arange(len(family))]):
-            if len(rows):
-                links = forest.links[first + rows] if stage < last else None
-                call_of[first + rows] = len(calls)
-                row_of[first + rows] = np.arange(len(rows))
-                calls.append((stage, Call(index, rows if len(rows) < len(family) else None, links, {})))
+        rows_by_stage = grouped(own, last + 1) if last else [np.arange(len(family))]
+        for stage, rows in enumerate(rows_by_stage):
+            if not len(rows):
+                continue
+            some_rows = rows if len(rows) < len(family) else None
+            links = forest.links[first + rows] if stage < last else None
+            call_of[first + rows] = len(calls)
+            row_of[first + rows] = np.arange(len(rows))
+            calls.append((stage, Call(index, some_rows, links, {})))
         first += len(family)
     return calls, call_of, row_of
 

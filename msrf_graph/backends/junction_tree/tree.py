@@ -26,15 +26,21 @@ from msrf_graph.model.field import Field
 from msrf_graph.model.memory import remembered_by_scopes
 
 MAX_MEMORY = 8e9
-_WORTH_PRUNING = 1e8  # work
+_WORTH_PRUNING = 1e8  # work, in table entries. Less is done sooner than constraints are propagated
 _PRUNING_WORK = 10  # for each entry of the tables, which pruning must read
 _MOST_TABLE_MEMORY = 8.0 * MAX_TABLE_ENTRIES  # past it, expanding refuses by itself, and names the factor
-_QUICK_CUT = 16, 1e8  # cases and work, up to which fixing variables on loops beats a costly expansion
-_SCHEDULES_KEPT = 1 << 18  # times the size of the model
+_SCHEDULES_KEPT = 1 << 18  # the most remembered schedules, times the size of their model
+
+_FEW_VARIABLES = 128  # from which planning alone takes longer than finding barren variables does
+_QUICK_WORK = 1e5  # table entries, which take about as long as that
+
+# Up to both of these, fixing the variables on loops beats a costly expansion.
+_QUICK_CUT_CASES = 16
+_QUICK_CUT_WORK = 1e8
 
 
-class _Step(NamedTuple):
-    """What to do with a field that has certain variables free."""
+class _Remembered(NamedTuple):
+    """What is known of the plan for a field that has certain variables free."""
 
     prune_first: bool
     decision: Schedule | Fates | None  # None until it is needed: pruning may fix more variables
@@ -56,7 +62,7 @@ def estimate(
 
 
 def _beyond(table_memory: float) -> Estimate:
-    """That of a model whose tables alone take too much memory. They have at least a pair of variables."""
+    """The estimate for a model whose tables alone take too much memory. Its width is at least 1."""
     return Estimate(1, table_memory / 8, table_memory, complete=False)
 
 
@@ -74,7 +80,7 @@ def build_tree(field: Field, max_memory: float, query: str = "marginals") -> tup
 
 
 def within_reach(field: Field, max_memory: float, max_work: float, query: str) -> tuple[Field, Schedule]:
-    """The same, but it raises `TooLarge` for too much work as well."""
+    """`build_tree`, which raises `TooLarge` for too much work as well."""
     field, schedule = build_tree(field, max_memory, query)
     if schedule.estimate.work > max_work:
         raise TooLarge(
@@ -87,7 +93,10 @@ def within_reach(field: Field, max_memory: float, max_work: float, query: str) -
 def _scheduled(
     field: Field, max_memory: float, query: str, give_up: float = math.inf
 ) -> tuple[Field, Schedule]:
-    """Each round but the last replaces some cliques, and so may leave others free to be kept."""
+    """The field with the cliques that cannot be kept replaced, and its schedule.
+
+    Replacing some cliques may leave others free to be kept, so this goes in rounds until none is replaced.
+    """
     given_entries = len(field.cliques.costs)
     rounds = []
     while True:
@@ -114,32 +123,33 @@ def _decided(
     """The field, perhaps pruned, and its schedule or else the cliques that must first be replaced."""
     free = field.allowed() > 1
     key = free.tobytes(), query if field.structured else "", table_memory
-    steps = _steps(field, max_memory)
+    plans = _remembered(field, max_memory)
     look = None
-    step = steps.get(key)
-    if step is None:
-        if len(steps) > 2 and len(steps) * (len(free) + len(field.cliques.variables)) > _SCHEDULES_KEPT:
-            steps.clear()
+    plan = plans.get(key)
+    if plan is None:
+        model_size = len(free) + len(field.cliques.variables)
+        if len(plans) > 2 and len(plans) * model_size > _SCHEDULES_KEPT:
+            plans.clear()
         look = _first_look(field, free, query)
-        step = steps[key] = _Step(
-            _worth_pruning(field, look), None, look.work if isinstance(look, Draft) else 0.0
-        )
-    if step.prune_first and may_prune:
+        first_work = look.work if isinstance(look, Draft) else 0.0
+        plan = plans[key] = _Remembered(_worth_pruning(field, look), None, first_work)
+    if plan.prune_first and may_prune:
         field = prune(field)
         if not np.array_equal(field.allowed() > 1, free):
             return _decided(field, max_memory, table_memory, query, give_up, may_prune=False)
-    if step.first_work > give_up:
-        return field, out_of_reach(Estimate(0, step.first_work, 0.0, complete=False), field.cliques)
-    if step.decision is not None:
-        return field, step.decision
+    if plan.first_work > give_up:
+        return field, out_of_reach(Estimate(0, plan.first_work, 0.0, complete=False), field.cliques)
+    if plan.decision is not None:
+        return field, plan.decision
     look = look or _first_look(field, free, query)
     decision = look.finished(max_memory, table_memory) if isinstance(look, Draft) else look
-    steps[key] = step._replace(decision=decision)
+    plans[key] = plan._replace(decision=decision)
     return field, decision
 
 
 @remembered_by_scopes
-def _steps(field: Field, max_memory: float) -> dict[tuple[bytes, str, float], _Step]:
+def _remembered(field: Field, max_memory: float) -> dict[tuple[bytes, str, float], _Remembered]:
+    """A cache, by the free variables, the query and the memory of expansions. Its user fills it."""
     return {}
 
 
@@ -151,22 +161,39 @@ def _first_look(field: Field, free: np.ndarray, query: str, expandable: bool = T
     fates = expansion.first_fates(field, free, query)
     if not (fates == KEEP).all():
         return expansion.decided(field, fates)
-    each = [family.effort(minimise).work / len(family) for family in field.structured]
-    works = np.repeat(each, list(map(len, field.structured)))
+    work_a_clique = [family.effort(minimise).work / len(family) for family in field.structured]
+    works = np.repeat(work_a_clique, list(map(len, field.structured)))
     forest = forest_of(field, free, works)
     stuck = forest.links == STUCK
     if not stuck.any():
         return Draft(field, free, forest, minimise)
-    levels = np.unique(works[stuck])  # the cheaper half goes first, which may free the others
-    fates[stuck & (works <= levels[(len(levels) - 1) // 2])] = EXPAND
+
+    # Expand the cheaper half of the stuck cliques, which may free the others.
+    levels = np.unique(works[stuck])
+    median = levels[(len(levels) - 1) // 2]
+    fates[stuck & (works <= median)] = EXPAND
     decision = expansion.decided(field, fates)
-    if decision.costly or not expandable:
-        most_cases, most_work = _QUICK_CUT if expandable else (MAX_CASES, MAX_WORK)
-        if cut := cut_loops(field, free, works, forest, most_cases):
-            draft = Draft(field, free, cut[0], minimise, cut[1])
-            if draft.work <= most_work:
-                return draft
+    if expandable and not decision.costly:
+        return decision
+
+    most_cases = _QUICK_CUT_CASES if expandable else MAX_CASES
+    most_work = _QUICK_CUT_WORK if expandable else MAX_WORK
+    if cut := cut_loops(field, free, works, forest, most_cases):
+        forest, cutset = cut
+        draft = Draft(field, free, forest, minimise, cutset)
+        if draft.work <= most_work:
+            return draft
     return decision
+
+
+def is_too_small_to_prune(field: Field, max_memory: float) -> bool:
+    """Whether a network is sooner eliminated whole than its barren variables are found.
+
+    The plan that tells is remembered, so the junction tree does not make it again.
+    """
+    if len(field.cardinalities) >= _FEW_VARIABLES:
+        return False
+    return estimate(field, max_memory, "log_partition", give_up=_QUICK_WORK).fits(max_memory)
 
 
 def _worth_pruning(field: Field, found: Draft | Fates) -> bool:

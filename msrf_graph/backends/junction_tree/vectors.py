@@ -1,6 +1,7 @@
 """What the passes need beyond `msrf_graph.simd`, on vectors of eight float64.
 
-`exp` and `log` follow the scalar ones of `msrf_graph.kernels`, and are as exact.
+`exp` and `log` follow the scalar ones of `msrf_graph.kernels`, and are as exact. An *intrinsic* tells numba
+which LLVM instructions to emit: its `generate` runs when a kernel is compiled, and `build` writes them.
 """
 
 import math
@@ -25,13 +26,13 @@ _WHOLES = ir.VectorType(ir.IntType(64), WIDTH)
 _FUSED = ("contract",)
 
 _MANTISSA_BITS = 52
-_BIAS = 1023
+_BIAS = 1023  # of a float64's exponent
 _LOWEST = (1 - _BIAS) * math.log(2)  # below it, 2^n has no exponent
 _TINY = 2.0 ** (1 - _BIAS)
 _ROUNDER = 1.5 * 2**_MANTISSA_BITS + _BIAS  # a sum with it is a whole number, whose low bits are an exponent
 _LN_2_HIGH = 0.693359375  # it has so few bits that its multiples are not rounded
 _LN_2_LOW = -2.1219444005469058e-4
-_ROOT_HALF = int(np.float64(math.sqrt(0.5)).view(np.int64))
+_ROOT_HALF = int(np.float64(math.sqrt(0.5)).view(np.int64))  # the bits of the least m in `log`
 _EXP_SERIES = tuple(1 / math.factorial(k) for k in range(13))
 _ARTANH_SERIES = tuple(2 / k for k in range(1, 20, 2))
 
@@ -112,7 +113,11 @@ def _exp_or_log(numbers: np.ndarray, is_exp: bool, result: np.ndarray) -> None:
 @intrinsic
 def lane(_: Any, vector: Any, index: Any) -> Any:
     """One of a vector's numbers."""
-    return types.float64(vector, types.intp), lambda *call: call[1].extract_element(*call[3])
+
+    def generate(context: Any, build: Any, signature: Any, values: Any) -> Any:
+        return build.extract_element(*values)
+
+    return types.float64(vector, types.intp), generate
 
 
 @in_python(lambda array, start, offsets, at: array[np.int64(start) + offsets[at : at + WIDTH]])

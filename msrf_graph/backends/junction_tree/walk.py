@@ -26,12 +26,12 @@ LARGE_BLOCK = 1 << 15  # and may grow to fill the second-level cache
 # The columns of `Walk.cursors`.
 START = 0  # of the block, among the operand's costs
 STEP = 1  # the stride of the eliminated variable
-PATTERN = 2
+PATTERN = 2  # one of those below
 MOVES = 3  # whether an outer variable moves it
 SUMS = 4  # how far its probabilities lie from its costs
 STRIDES = 5  # and on: those of the separator's variables
 
-# The patterns, by which an operand depends on the lanes.
+# How an operand depends on the lanes: not at all, by consecutive entries, or through `Walk.offsets`.
 FLAT, CONTIGUOUS, SCATTERED = range(3)
 
 # The rows of `Walk.axes`. Each of the separator's variables runs over the states LOW..HIGH-1.
@@ -39,7 +39,7 @@ LOW, HIGH, CURRENT = range(3)
 
 
 class Scratch(NamedTuple):
-    """One thread's. Allocating for each bucket would take longer than a small bucket does."""
+    """One thread's room for a `Walk`. To allocate it for each bucket would outlast a small bucket."""
 
     cursors: np.ndarray
     axes: np.ndarray
@@ -65,7 +65,7 @@ class ScratchSizes(NamedTuple):
 
 
 class Walk(NamedTuple):
-    """Through one tile of one part of a bucket with n operands, and W variables in its separator."""
+    """A walk through one tile of one part of a bucket, with n operands and W variables in its separator."""
 
     costs: np.ndarray  # those of the cliques,
     weights: np.ndarray  # their weights,
@@ -76,8 +76,8 @@ class Walk(NamedTuple):
     offsets: np.ndarray  # (n * P,) where each lane is in an operand, from its START
     axes: np.ndarray  # (3, W) or larger
     outer: int  # the number of outer variables
-    more_tiles: bool
-    blocks: int
+    more_tiles: bool  # whether another follows this one
+    blocks: int  # the configurations of the outer variables
     states: int  # K
     lanes: int  # L
     padded: int  # P
@@ -121,6 +121,7 @@ def scratch_sizes(cardinalities: np.ndarray, tree: Tree) -> tuple[int, int, int,
         operands = max(operands, count)
         width = max(width, tree.starts[bucket + 1] - tree.starts[bucket])
         offsets = max(offsets, count * lanes)
+        # Three blocks, `by_lane`, `by_state`, and room to start on a cache line.
         reals = max(reals, (3 * states + 2) * lanes + padded(states) + WIDTH)
     return operands, width, offsets, reals
 
@@ -166,7 +167,7 @@ def _set_cursor(
 
 @inline
 def _set_pattern(axes: np.ndarray, outer: int, width: int, cursor: np.ndarray) -> None:
-    """Also move the cursor to the first block."""
+    """Find how the operand depends on the lanes, and move its cursor to the first block."""
     flat = contiguous = True
     lanes = 1
     for axis in range(width - 1, -1, -1):
@@ -178,11 +179,17 @@ def _set_pattern(axes: np.ndarray, outer: int, width: int, cursor: np.ndarray) -
             lanes *= axes[HIGH, axis] - axes[LOW, axis]
         elif stride:
             cursor[MOVES] = True
-    cursor[PATTERN] = FLAT if flat else CONTIGUOUS if contiguous else SCATTERED
+    if flat:
+        cursor[PATTERN] = FLAT
+    elif contiguous:
+        cursor[PATTERN] = CONTIGUOUS
+    else:
+        cursor[PATTERN] = SCATTERED
 
 
 @inline
 def _set_offsets(axes: np.ndarray, outer: int, width: int, cursor: np.ndarray, offsets: np.ndarray) -> None:
+    """Where each lane is in a SCATTERED operand. Lanes of padding point to its first."""
     offsets[0] = 0
     lanes = 1
     for axis in range(width - 1, outer - 1, -1):
@@ -221,27 +228,41 @@ def walk_of(
 
     cursors = scratch.cursors
     for j in range(len(operands) + 1):
-        _set_cursor(
-            cliques, tree, state.fixed, bucket, operands[j] if j < len(operands) else ~bucket, cursors[j]
-        )
+        operand = operands[j] if j < len(operands) else ~bucket
+        _set_cursor(cliques, tree, state.fixed, bucket, operand, cursors[j])
         _set_pattern(axes, outer, width, cursors[j])
         if j < len(operands) and cursors[j, PATTERN] == SCATTERED:
             _set_offsets(axes, outer, width, cursors[j], scratch.offsets[j * padded(lanes) :])
 
     states: Any = np.int64(cliques.cardinalities[tree.variables[bucket]])
     size = states * padded(lanes)
-    reals = scratch.reals[-np.int64(scratch.reals.ctypes.data) % BYTES // 8 :]  # from a cache line's start
-    places = size, 2 * size, 3 * size, 3 * size + padded(states)
-    counts = blocks, states, lanes, padded(lanes)
-    sources = cliques.costs, cliques.weights, state.messages, state.zeros
+    to_cache_line = -np.int64(scratch.reals.ctypes.data) % BYTES // 8
     return Walk(
-        *sources, operands, cursors, scratch.offsets, axes, outer, more_tiles, *counts, reals, *places
+        costs=cliques.costs,
+        weights=cliques.weights,
+        messages=state.messages,
+        zeros=state.zeros,
+        operands=operands,
+        cursors=cursors,
+        offsets=scratch.offsets,
+        axes=axes,
+        outer=outer,
+        more_tiles=more_tiles,
+        blocks=blocks,
+        states=states,
+        lanes=lanes,
+        padded=padded(lanes),
+        reals=scratch.reals[to_cache_line:],
+        block=size,
+        total=2 * size,
+        by_state=3 * size,
+        by_lane=3 * size + padded(states),
     )
 
 
 @inline
 def advance(walk: Walk) -> None:
-    """Move to the next outer configuration."""
+    """Move to the next outer configuration, as an odometer does, and move every cursor with it."""
     for axis in range(walk.outer - 1, -1, -1):
         wraps = walk.axes[CURRENT, axis] + 1 == walk.axes[HIGH, axis]
         jump = walk.axes[LOW, axis] - walk.axes[CURRENT, axis] if wraps else 1

@@ -29,7 +29,7 @@ _SPARE_SUMS = 1 << 18  # entries that are too few to be worth saving
 
 class Task(NamedTuple):
     buckets: np.ndarray  # ascending
-    parts: int
+    parts: int  # more than 1 only for a single large bucket
     sums: slice  # its place in the wave's array of children's probabilities
 
 
@@ -42,7 +42,7 @@ def one_wave(tree: Tree, first: int, last: int) -> tuple[Wave, ...]:
 
 
 def waves_of(cardinalities: np.ndarray, tree: Tree, first: int, last: int, work: float) -> tuple[Wave, ...]:
-    """Those of buckets first..last-1, which take at most `work`. It sets the tree's `pieces` and `copies`."""
+    """The waves of buckets first..last-1, which take at most `work`. It sets `pieces` and `copies`."""
     if first == last:
         return ()
     if work + BUCKET_WORK * (last - first) < 2 * _LEAST_PART:
@@ -51,8 +51,9 @@ def waves_of(cardinalities: np.ndarray, tree: Tree, first: int, last: int, work:
     buckets = grouped(task_of, len(levels))
     room = max(int(sums.max()), _SPARE_SUMS)  # a wave needs no more memory than its largest task would
     waves: list[list[int]] = []
-    level_before = taken = -1
-    for task in np.lexsort((-works, levels)).tolist():
+    level_before = -1
+    taken = 0  # of the room, by the last wave
+    for task in np.lexsort((-works, levels)).tolist():  # level by level, the largest first
         if levels[task] != level_before or taken + sums[task] > room:
             waves.append([])
             level_before = levels[task]
@@ -61,12 +62,14 @@ def waves_of(cardinalities: np.ndarray, tree: Tree, first: int, last: int, work:
         taken += sums[task]
 
     def cut(wave: list[int]) -> Wave:
+        """The wave's tasks, with each large bucket cut into parts."""
         part = min(max(sum(works[task] for task in wave) / _PARTS, _LEAST_PART), _MOST_PART)
         tasks = []
         start = 0
         for task in wave:
             own = first + buckets[task]
-            parts, size = 1, int(sums[task])
+            parts = 1
+            size = int(sums[task])
             if len(own) == 1 and works[task] >= 2 * part:
                 parts, size = _cut(cardinalities, tree, own[0], int(works[task] / part))
             tasks.append(Task(own, parts, slice(start, start + size + WIDTH)))  # vectors read past the end
@@ -79,9 +82,13 @@ def waves_of(cardinalities: np.ndarray, tree: Tree, first: int, last: int, work:
 @interpretable
 @kernel
 def _tasks(cardinalities: np.ndarray, tree: Tree, first: int, last: int) -> tuple[np.ndarray, ...]:
-    """Each bucket's task; and each task's level, which is above its children's, its work and its sums."""
+    """Group the buckets into tasks.
+
+    Returns each bucket's task, and then for each task: its level, which is above those of its children; its
+    work; and the most entries that one of its buckets needs for its children's p(s).
+    """
     count = last - first
-    own = np.empty(count)
+    own = np.empty(count)  # each bucket's work
     below = np.empty(count)  # the work of each bucket's subtree, or inf if that has a large bucket
     parents = np.empty(count, np.int64)
     total = 0.0
@@ -112,7 +119,7 @@ def _tasks(cardinalities: np.ndarray, tree: Tree, first: int, last: int) -> tupl
 
     alone = np.zeros(count, np.bool_)  # whether a task is one large bucket
     sums = np.zeros(count, np.int64)
-    for b in range(count):
+    for b in range(count):  # each other bucket joins the task that it waits for, or starts a new one
         latest: Any = -1  # the one task that the bucket must wait for longest, if there is one
         level = -1
         size = 0
@@ -184,9 +191,8 @@ def _cut(cardinalities: np.ndarray, tree: Tree, bucket: int, wanted: int) -> tup
         if best == last:
             most //= WIDTH
         needed = (wanted + parts - 1) // parts
-        pieces = (
-            most if most < 2 * needed else needed
-        )  # a few pieces of unequal size would leave threads idle
+        # A few pieces of unequal size would leave threads idle.
+        pieces = most if most < 2 * needed else needed
         if copied:
             pieces = min(pieces, 1 + (room - size) // copied)
         if pieces < 2:

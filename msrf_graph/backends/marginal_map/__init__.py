@@ -50,7 +50,7 @@ _SEARCHABLE_TABLES = 2.0**22  # entries. A search through larger tables is slowe
 
 
 def marginal_map(backend: Backend, field: Field, variables: np.ndarray, rng: np.random.Generator) -> Solution:
-    """That of some `variables` of nodes, by one of the `BACKENDS`."""
+    """The marginal MAP of some `variables` (n,) of the nodes, by one of the `BACKENDS`."""
     query = np.zeros(len(field.cardinalities), bool)
     query[variables] = True
     if backend.name in _ORACLES:
@@ -71,7 +71,10 @@ def _in_whole(field: Field, part: Pruned, solution: Solution) -> Solution:
 
 
 def _solved(backend: Backend, field: Field, query: np.ndarray, rng: np.random.Generator) -> Solution:
-    """`query` is a mask (V,). The backend is `Auto`, `JunctionTree` or `Search`."""
+    """The first of the four ways that is affordable.
+
+    `query` is a mask (V,). The backend is `Auto`, `JunctionTree` or `Search`.
+    """
     free = field.allowed() > 1
     if not (free & ~query)[: field.declared].any():  # there is nothing to sum
         return _most_probable(backend, field, rng)
@@ -100,6 +103,7 @@ def _without_blocks(
     budget: Budget,
     rng: np.random.Generator,
 ) -> Solution | None:
+    """Ways 1 to 3, or None if none of them is affordable."""
     if field.structured and (solution := exact.by_cases(field, query, limits, _FEW_CASES, rng)):
         return solution
     plan = exact.plan_of(field, query, limits)
@@ -107,24 +111,23 @@ def _without_blocks(
         return exact.by_cases(field, query, limits, MAX_CASES, rng)
     is_searchable = plan.tables <= _SEARCHABLE_TABLES
     if plan.schedule and not (is_searchable and plan.schedule.estimate.work > _WORTH_REDUCING):
-        return plan.solution()
-    if is_searchable or isinstance(backend, JunctionTree):
+        return plan.solution()  # way 1
+    if is_searchable or isinstance(backend, JunctionTree):  # way 2
         with suppress(TooLarge):
             reduced = summed_out(plan.field, plan.summing)
             with budget.until(np.inf):  # the backend keeps its own time
                 solution = _most_probable(_for_the_rest(backend, reduced.field, budget), reduced.field, rng)
             return _in_whole(plan.field, reduced, solution)
-    return exact.by_cases(field, query, limits, MAX_CASES, rng)
+    return exact.by_cases(field, query, limits, MAX_CASES, rng)  # way 3
 
 
 def _for_the_rest(backend: Any, rest: Field, budget: Budget) -> Backend:
-    """The backend, with the time that is left and a starting point for the nodes that are."""
+    """The backend for the field that the sums leave: with the time that is left, and its part of `init`."""
     if budget.seconds is not None:
         return attrs.evolve(backend, seconds=max(budget.seconds_left, 0.0))
     if getattr(backend, "init", None) is not None:
-        return attrs.evolve(
-            backend, init={name: backend.init[name] for name in rest.nodes.keys() & backend.init}
-        )
+        names = rest.nodes.keys() & backend.init
+        return attrs.evolve(backend, init={name: backend.init[name] for name in names})
     return backend
 
 
@@ -137,7 +140,7 @@ def _limits(backend: Backend) -> Limits:
 
 
 def _most_probable(backend: Backend, field: Field, rng: np.random.Generator) -> Solution:
-    """That of a field whose energy is F."""
+    """The most probable assignment of a field whose energy is F, as a solution of marginal MAP."""
     solution = backend.most_probable(field, rng)
     states = field.completed(solution.values)
     energy = field.energy(states)

@@ -2,7 +2,8 @@
 
 With the query fixed, the summed variables fall into *components*. Each free query variable beside a component
 makes its sum dearer, so a component has *room* for only so many bits of them. Query variables that lie close
-together gain most from moving together, so a block is a ball around each of several seeds.
+together gain most from moving together, so a block is a ball around each of several *seeds*, which are query
+variables. Here a block is a set of variables, as in block coordinate descent.
 """
 
 import math
@@ -22,13 +23,14 @@ from msrf_graph.model.field import Field
 from msrf_graph.model.grouping import grouped
 
 _LEAST_GROWTH = 4  # a component's sum may always become so many times dearer
-_LEAST_BUCKET = 1024  # entries, for a query variable
+_LEAST_BUCKET = 1024  # entries that the bucket of a query variable may always have
 
 # Work, in nanoseconds.
-_CALL_WORK = 300_000
-_ENTRY_WORK = 2.5
+_CALL_WORK = 300_000  # the Python around one pass
+_ENTRY_WORK = 2.5  # for each entry of a bucket
 _PLANNING_WORK = 4000  # for each variable
 _SCOPE_WORK = 30  # for each variable of each clique
+_PASSES_A_MOVE = 3  # a move has as much overhead as so many passes
 
 
 class Blocks:
@@ -56,6 +58,7 @@ class Blocks:
         self._pass_work = _CALL_WORK + _SCOPE_WORK * len(field.cliques.variables) + BUCKET_WORK * len(query)
 
     def measured(self, states: np.ndarray) -> Found:
+        """F at the query variables' `states`, which is inf if those are impossible."""
         self._budget.work += self._pass_work + _ENTRY_WORK * self._schedule.estimate.work
         try:
             return eliminated(pinned(self.field, self.query, states), self._schedule)
@@ -65,20 +68,23 @@ class Blocks:
     def moved(
         self, start: Found, seeds: np.ndarray, entries: float, rng: np.random.Generator
     ) -> tuple[Found, np.ndarray]:
-        """The best that differs only in a block, for about so many `entries`, and the block (V,)."""
+        """The best assignment that differs from `start` only in a block, and that block (V,).
+
+        The block lies around `seeds` (n,), and is as large as about so many `entries` allow.
+        """
         cliques = self.field.cliques
         tried, summing = self._block(seeds, entries, rng)
         bucket = max(entries / np.count_nonzero(tried), _LEAST_BUCKET)
         scopes = scopes_after(cliques, summing)
         maximising = region(scopes, tried, bucket, rng)
-        if seeds[0] not in maximising.variables:  # a hub would never be
+        if seeds[0] not in maximising.variables:  # a hub would be left out every time
             maximising = next(
                 each for each in covering(scopes, tried, bucket, rng) if seeds[0] in each.variables
             )
         block = np.zeros_like(tried)
         block[maximising.variables] = True
         summing = self._without(summing, tried & ~block)
-        self._budget.work += 3 * self._pass_work + _PLANNING_WORK * len(block)
+        self._budget.work += _PASSES_A_MOVE * self._pass_work + _PLANNING_WORK * len(block)
         if not summing.complete or summing.work > self._most_entries:
             return start, tried
         self._budget.work += _ENTRY_WORK * (summing.work + maximising.work)
@@ -107,7 +113,7 @@ class Blocks:
         return block, order
 
     def _entries(self, order: Order) -> np.ndarray:
-        """Of each bucket."""
+        """The number of entries (B,) in each bucket."""
         counts = self.field.cardinalities
         bits = np.append(0, np.cumsum(np.log2(counts[order.separators])))
         return counts[order.variables] * np.exp2(np.diff(bits[order.starts]))

@@ -47,6 +47,7 @@ def eliminated(field: Field, schedule: Schedule) -> Found:
 
 
 def cost_of(cliques: Cliques, order: Order) -> Estimate:
+    """What a collect pass in this order takes."""
     width, entries, _ = measure(order, cliques.cardinalities)
     return Estimate(width, order.work, 8 * entries, order.complete)
 
@@ -82,13 +83,16 @@ def _left_over(cliques: Cliques, summing: Order) -> np.ndarray:
     """The buckets whose messages are on variables that all outlast the order."""
     in_order = np.zeros(len(cliques.cardinalities), bool)
     in_order[summing.variables] = True
-    waits = np.diff(starts_of(in_order[summing.separators])[summing.starts]) > 0
-    return np.flatnonzero(~waits & (np.diff(summing.starts) > 0))
+    so_far = starts_of(in_order[summing.separators])  # a running count, along all separators
+    has_parent = np.diff(so_far[summing.starts]) > 0
+    has_separator = np.diff(summing.starts) > 0
+    return np.flatnonzero(has_separator & ~has_parent)
 
 
 def entries_after(cliques: Cliques, summing: Order) -> float:
-    """Those of the messages that are left over."""
-    return measure(selected(summing, _left_over(cliques, summing)), cliques.cardinalities)[1]
+    """The number of entries in the messages that are left over."""
+    _, entries, _ = measure(selected(summing, _left_over(cliques, summing)), cliques.cardinalities)
+    return entries
 
 
 def scopes_after(cliques: Cliques, summing: Order) -> Cliques:
@@ -129,6 +133,7 @@ def summed_out(field: Field, summing: Order) -> Pruned:
         messages.collect_buckets(wave)
     floors = messages.state.floors
 
+    # The cliques that have no summed variable stay as they are, and each left-over message becomes a table.
     scopes = scopes_of(field)
     untouched = np.logical_and.reduceat(kept[scopes.variables], scopes.starts[:-1])
     part = part_of(attrs.evolve(field, derivations=()), kept, untouched, field.constant + float(floors.sum()))

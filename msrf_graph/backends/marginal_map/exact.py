@@ -10,7 +10,7 @@ import numpy as np
 from msrf_graph.backends.auto.exact import Limits
 from msrf_graph.backends.junction_tree import JunctionTree
 from msrf_graph.backends.junction_tree.conditioning import cases
-from msrf_graph.backends.junction_tree.draft import Estimate, Schedule
+from msrf_graph.backends.junction_tree.draft import Schedule
 from msrf_graph.backends.junction_tree.order import Order, Search, concatenated
 from msrf_graph.backends.junction_tree.tree import estimate
 from msrf_graph.backends.marginal_map.elimination import (
@@ -30,14 +30,14 @@ from msrf_graph.model.field import Field
 from msrf_graph.model.memory import remembered_by_scopes
 
 _QUICK_WORK = 1e7  # table entries that are sooner visited than constraints are propagated
-_FEW_VARIABLES = 128
-_GLANCE_WORK = 1e5  # as long as pruning takes
+_FEW_VARIABLES = 128  # up to which one order is tried before any pruning,
+_GLANCE_WORK = 1e5  # and the most table entries for that, which take as long as pruning does
 _CASE_WORK = 2e5  # the Python around one sum
 _WITHIN_REACH = 1000  # times the work allowed. A better order may be found for one that takes no more
 
 
 class Plan(NamedTuple):
-    """For a `field` in which no family has a summed variable."""
+    """A constrained order, for a `field` in which no family has a summed variable."""
 
     field: Field
     summing: Order
@@ -55,7 +55,7 @@ def at_a_glance(field: Field, query: np.ndarray, limits: Limits) -> Solution | N
         return None
     free = field.allowed() > 1
     schedule = _first_schedule(field, (free & ~query).tobytes(), (free & query).tobytes())
-    if schedule is None or not _fits(schedule.estimate, limits.memory, limits.work):
+    if schedule is None or not schedule.estimate.fits(limits.memory, limits.work):
         return None
     return _solution(*eliminated(field, schedule))
 
@@ -71,7 +71,7 @@ def _first_schedule(field: Field, summed_bytes: bytes, maximised_bytes: bytes) -
     summing = Search(field.cliques, _mask(summed_bytes), maximised, field.shown, _GLANCE_WORK).best
     if not summing.complete:
         return None
-    later = [variables[at + 1 :] for at in range(len(variables))]
+    later = [variables[at + 1 :] for at in range(len(variables))]  # each one's separator
     starts = np.array([0, *itertools.accumulate(map(len, later))])
     separators = np.array([*itertools.chain(*later)], np.int32)
     maximising = Order(np.array(variables, np.int32), starts, separators, 2.0 * entries, True)
@@ -83,7 +83,7 @@ def _mask(key: bytes) -> np.ndarray:
 
 
 def plan_of(field: Field, query: np.ndarray, limits: Limits) -> Plan | None:
-    """None if the sums alone would pass the limits."""
+    """The plan for ways 1 and 2, or None if the sums alone would pass the limits."""
     if field.structured:
         settled = (query | (field.allowed() == 1))[: field.declared]
         try:
@@ -116,14 +116,14 @@ def _plan(field: Field, query: np.ndarray, limits: Limits) -> Plan | None:
     for derivation in field.derivations:  # a function of the query has one term in its sum
         settled[derivation.outputs] |= settled[derivation.inputs].all(axis=1)
     orders = _orders(field, (~settled).tobytes(), (free & settled).tobytes(), limits.memory, limits.work)
-    return orders and Plan(field, *orders)
+    return None if orders is None else Plan(field, *orders)
 
 
 @remembered_by_scopes
 def _orders(
     field: Field, summed_bytes: bytes, maximised_bytes: bytes, memory: float, work: float
 ) -> tuple[Order, float, Schedule | None] | None:
-    """The rest of a `Plan`."""
+    """The fields of a `Plan` after its first. The variables come as the bytes of masks, to be remembered."""
     cliques = field.cliques
     summed = _mask(summed_bytes)
     maximised = _mask(maximised_bytes)
@@ -133,20 +133,16 @@ def _orders(
 
     reach = _WITHIN_REACH * min(work, memory) + _QUICK_WORK
     summing = order_of(Search(cliques, summed, maximised, field.shown, reach))
-    if not _fits(cost_of(cliques, summing), memory, work):
+    if not cost_of(cliques, summing).fits(memory, work):
         return None
     tables = entries_after(cliques, summing)
     if field.structured:
         return summing, tables, None
     scopes = scopes_after(cliques, summing)
     maximising = order_of(Search(scopes, maximised, np.zeros_like(summed), field.shown, reach))
-    if not _fits(cost_of(cliques, concatenated(summing, maximising)), memory, work):
+    if not cost_of(cliques, concatenated(summing, maximising)).fits(memory, work):
         return summing, tables, None
     return summing, tables, schedule_of(cliques, summing, maximising)
-
-
-def _fits(cost: Estimate, memory: float, work: float) -> bool:
-    return cost.complete and cost.memory <= memory and cost.work <= work
 
 
 def by_cases(
@@ -164,7 +160,7 @@ def by_cases(
         checkpoint()
         try:
             cost = estimate(case, limits.memory, "log_partition")  # constraints can make cases differ
-            if not _fits(cost, limits.memory, limits.work / count):
+            if not cost.fits(limits.memory, limits.work / count):
                 return None
             log_z = JunctionTree(limits.memory).log_partition(case, rng).log_z
         except ImpossibleEvidence:

@@ -1,6 +1,8 @@
 """The loop of the search.
 
-A *round* takes a start, moves it to a local optimum, and crosses that with the best so far.
+A *round* takes a start and *polishes* it, by moves of blocks, to a local optimum. Then it *crosses* that with
+the best so far: the best tries out each connected set of the variables in which the two differ.
+
 Each source of starts has rounds of its own. They take turns, a move at a time, with one another and with
 ever larger moves on the best. Each gets the same work, except that those that have helped get more.
 """
@@ -16,10 +18,11 @@ from msrf_graph.backends.marginal_map.blocks import Blocks
 from msrf_graph.backends.marginal_map.elimination import Found
 from msrf_graph.backends.marginal_map.starts import Source
 
-_ENTRIES = 3e6, 1e8  # of a move: for a new start, and the most for the best
+_ENTRIES = 3e6  # of a move on a new start
+_MOST_ENTRIES = 1e8  # of a move on the best
 _DEEPER_SHARE = 0.005  # of all the work so far, for each move on the best
 _HOPE = 2  # times the most that moves have gained. A start that is further behind is only crossed
-_LEAST_GAIN = 2.0  # nats
+_LEAST_GAIN = 2.0  # nats that moves are taken to gain, until they have gained more
 _MOST_FAVOUR = 4  # an entrant that has helped gets up to so many times the work of the others
 _PATIENCE = 12  # rounds that find nothing better,
 _LEAST_WAIT = 3  # and times the work by which the best was found, after which the search has settled
@@ -35,7 +38,10 @@ class _Entrant:
 
 
 class Rounds:
-    """`extended` turns a source's assignment into one of the blocks' field. `first` must be allowed."""
+    """The state of the search. `first` is an allowed assignment to begin with.
+
+    `extended` turns a source's assignment into one of the blocks' field, which may have more variables.
+    """
 
     def __init__(
         self,
@@ -62,7 +68,7 @@ class Rounds:
         return self.exact or (self._idle >= _PATIENCE and self._budget.work > _LEAST_WAIT * self.improved_at)
 
     def steps(self, sources: list[Source]) -> Iterator[None]:
-        """For ever, with a pause after each move."""
+        """Search for ever, and yield after each move."""
         entrants = [_Entrant(self._deepening()), *(_Entrant(self._rounds(source)) for source in sources)]
         while True:
             entrant = min(entrants, key=lambda each: each.work / each.favour)
@@ -78,6 +84,7 @@ class Rounds:
             yield
 
     def _rounds(self, source: Source) -> Iterator[None]:
+        """A round for each new start of one source."""
         blocks = self._blocks
         for start in source:
             self._idle += 1
@@ -93,7 +100,7 @@ class Rounds:
     def _deepening(self) -> Iterator[None]:
         """Polish the best again and again, in blocks that grow with the work done."""
         while True:
-            entries = np.clip(_DEEPER_SHARE * self._budget.work, *_ENTRIES)
+            entries = np.clip(_DEEPER_SHARE * self._budget.work, _ENTRIES, _MOST_ENTRIES)
             found = yield from self._polish(self.best, self._blocks.query, entries)
             yield from self._cross(found)  # another entrant may have overtaken it
             self._idle += 1
@@ -104,7 +111,7 @@ class Rounds:
         return len(self._seen) > known
 
     def _polish(
-        self, start: Found, seeds: np.ndarray, entries: float = _ENTRIES[0]
+        self, start: Found, seeds: np.ndarray, entries: float = _ENTRIES
     ) -> Generator[None, None, Found]:
         """Move blocks until each of the `seeds` (V,), and each variable that changes, stays as it is."""
         query = self._blocks.query
@@ -144,5 +151,5 @@ class Rounds:
 
 
 def _is_lower(found: Found, other: Found) -> bool:
-    """Whether it is so by more than rounding."""
+    """Whether the first has the lower energy, by more than rounding."""
     return found.energy + _NEGLIGIBLE + _ROUNDING * abs(found.energy) < other.energy

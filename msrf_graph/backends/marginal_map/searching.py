@@ -29,21 +29,21 @@ from msrf_graph.kernels.threads import Late
 from msrf_graph.model.evidence import starting_weights
 from msrf_graph.model.field import Field
 
-_WORK_A_SECOND = 1e9
+_WORK_A_SECOND = 1e9  # work is counted in nanoseconds
 _FEWEST_SUMS = 100  # that the budget must allow, or else there is a cutset,
 _CUT_SUMS = 3000  # which leaves room for so many
-_DEAREST_MOVE = 10  # times the dearest sum
+_DEAREST_MOVE = 10  # a move may take so many times the entries that a sum may
 _LEAST_ENTRIES = 1e6  # are allowed for a sum however small the limits are,
 _LEAST_BUCKET = 64  # and so many for each of its variables
 _BYTES_AN_ENTRY = 4  # if the variables are binary
 
 # Shares of the budget.
 _FIRST_SHARE = 0.15  # for the first start, since a move costs far more than a step towards the MAP
-_BOUNDING_SHARE = 0.05
-_SEARCH_SHARE = 0.4  # if the rest is needed for sums,
-_FINALISTS_SHARE = 0.5  # and with belief propagation
+_BOUNDING_SHARE = 0.05  # for an upper bound on ln Z
+_SEARCH_SHARE = 0.4  # for a search with a cutset, which must leave time to sum its answer,
+_FINALISTS_SHARE = 0.5  # and for that search and belief propagation together
 
-_CLEAR_LEAD = 2  # estimated errors
+_CLEAR_LEAD = 2  # times their estimated errors, by which the second finalist must beat the first
 _ROUNDING = 1e-9  # nats
 
 
@@ -55,7 +55,7 @@ def searched(
     budget: Budget,
     rng: np.random.Generator,
 ) -> Solution:
-    """The backend is `Auto` or `Search`."""
+    """Marginal MAP by way 4. The backend is `Auto` or `Search`."""
     work = backend.max_work if isinstance(backend, Search) else WORK
     if budget.seconds is not None:
         work = _WORK_A_SECOND * max(budget.seconds_left, 0)
@@ -88,8 +88,9 @@ class _Searching:
             starts.satisfying(),
             starts.perturbed(),
         ]
-        self._most_log_z = math.inf
-        self._log_terms = float(np.log(field.allowed()[: field.declared][~query[: field.declared]]).sum())
+        self._most_log_z = math.inf  # an upper bound on ln Z
+        is_summed = ~query[: field.declared]
+        self._log_terms = float(np.log(field.allowed()[: field.declared][is_summed]).sum())  # of one sum
 
     def solution(self) -> Solution:
         first = next(self.sources[0])  # it is waited for, as a late answer is better than none
@@ -126,6 +127,7 @@ class _Searching:
         return budget.seconds_left <= (1 - share) * budget.seconds
 
     def _blocks(self) -> Blocks:
+        """The moves. If one sum would be too dear, their query has a cutset of the summed variables too."""
         tables = self._field.tabulated()
         query = np.zeros(len(tables.cardinalities), bool)
         query[: tables.shown] = self._query[: tables.shown]
@@ -143,7 +145,7 @@ class _Searching:
         return Blocks(tables, query, order, _DEAREST_MOVE * dearest, self._budget)
 
     def _rounds(self, blocks: Blocks, first: np.ndarray, share: float) -> Rounds:
-        """Those that a share of the budget allows. Counted work also ends when they have settled."""
+        """Search for a share of the budget. Counted work also ends when the search has settled."""
         field = self._field
         tables = blocks.field
 
@@ -186,6 +188,7 @@ class _Searching:
         return self._with_bound(best)
 
     def _summed(self, found: Solution, sums_left: int) -> Solution:
+        """The solution with its -F, as `auto` finds it in an even share of the time for the sums left."""
         budget = self._budget
         seconds = None if budget.seconds is None else max(budget.seconds_left, 0) / sums_left
         auto = Auto(self._limits.memory, self._limits.work, seconds, self._limits.solvers)
@@ -209,7 +212,7 @@ class _Searching:
 
     @property
     def _bound(self) -> float:
-        """No q weighs more than Z, nor more than its number of terms times the heaviest of all terms."""
+        """A lower bound on F. No q outweighs Z, nor its number of terms times the heaviest of all terms."""
         return max(-self._most_log_z, self._starts.least_energy - self._log_terms)
 
     def _is_least(self, energy: float) -> bool:

@@ -24,20 +24,20 @@ from msrf_graph.model.memory import Memory
 Source = Iterator[np.ndarray | None]
 """None is a try that failed."""
 
-_LONGER = 1.5
+_LONGER = 1.5  # the work of the MAP search grows by this factor from one start to the next
 _LEAST_WORK = 3e7  # of a search for one start
 _SHARE = 0.03  # of all the work so far, for the same
-_NOISES = 1.0, 0.5  # by turns
+_NOISES = 1.0, 0.5  # scales of Gumbel noise, which are taken by turns
 
 _SHARPENINGS = 8  # each squares the query's beliefs, at the least
 _BELIEF_PROPAGATION = LoopyBP(iterations=30, tolerance=1e-4)
-_LEAST_BELIEF = 1e-30
-_TIE_BREAK = 1e-3  # nats
+_LEAST_BELIEF = 1e-30  # so that no belief forbids a state
+_TIE_BREAK = 1e-3  # nats of noise, in the first try
 
 _STIFF = 4.0  # nats above a table's least cost, from which an entry is all but forbidden
 _FIRST_EFFORT = 1e6  # of the search among hard constraints
-_EFFORT_WORK = 20  # nanoseconds
-_ENTRY_WORK = 50
+_EFFORT_WORK = 20  # nanoseconds for each unit of that effort,
+_ENTRY_WORK = 50  # and for each entry of the tables
 
 
 class Starts:
@@ -45,7 +45,7 @@ class Starts:
 
     def __init__(self, field: Field, query: np.ndarray, budget: Budget, rng: np.random.Generator) -> None:
         self.least_energy = -math.inf
-        """A bound on that of any full assignment."""
+        """A lower bound on the energy of any full assignment."""
         self.beliefs_converged = False
         self._field = field
         self._of_query = query.repeat(field.cardinalities)  # laid out like `unary`

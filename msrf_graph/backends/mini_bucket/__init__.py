@@ -14,6 +14,8 @@ and Ihler, 2015), here as independent particle filters, which estimate ln Z and 
 least energy. Then it all starts again with larger tables, until no bucket is split or the tables may grow no
 more.
 
+That loop is `Bounding._solve`, and the formula above is `passes._eliminate`.
+
     growth       which mini-buckets to try: `ordering` gives orders, and `partition` splits the buckets
     tables       the model in one order, without its forbidden states
     passes       the messages and beliefs; `elimination` holds their arrays
@@ -45,10 +47,11 @@ from msrf_graph.errors import TooLarge
 from msrf_graph.model.field import Field
 
 _STEP_WORK = 1e5  # the Python around one step
-_FIRST_LOOK = 1e7, 2e9  # the least and most work for the bounds that come before the first pass
+_LEAST_FIRST_LOOK = 1e7  # work, for the bounds that come before the first pass
+_MOST_FIRST_LOOK = 2e9
 _TRIAL_SHARE = 0.4  # of the memory, for the best tables and for their rival. Particles have the rest
 _PASSES = 3  # back and forth, as a rule
-_MOST_PASSES = 100
+_MOST_PASSES = 100  # however much each gains
 _FAIR_GAIN = 0.005  # of the gap between the bounds: a pass that gains as much is followed by another
 _CLEAR_GAIN = 0.1  # nats, or typical costs, for which it is worth leaving the samples so far
 _LITTLE_GAIN = 0.01  # nats, or typical costs: a pass that gains no more is the last
@@ -87,6 +90,12 @@ class MiniBucket(Iterative):
 
 
 class Bounding(Run):
+    """A run of `MiniBucket`.
+
+    Its methods are generators of `Steps`: each `yield` reports the work just done, and is a place to pause.
+    An elimination's `cost` is a lower bound on -ln Z or on the least energy, so the higher is the better.
+    """
+
     def __init__(
         self, settings: MiniBucket, field: Field, query: str, rng: np.random.Generator, draws: int = 0
     ) -> None:
@@ -96,7 +105,8 @@ class Bounding(Run):
         tables = prune(field).expanded(minimise=self.minimise)
         check_room(tables, _TRIAL_SHARE * settings.max_memory)
         self.findings = Findings(prune(tables), self.minimise)
-        self.sampler = Sampler(self.findings, query, draws, (1 - 2 * _TRIAL_SHARE) * settings.max_memory, rng)
+        memory_for_particles = (1 - 2 * _TRIAL_SHARE) * settings.max_memory
+        self.sampler = Sampler(self.findings, query, draws, memory_for_particles, rng)
         self.answers = Answers(field, query, self.findings, self.sampler)
         self._steps = self._solve()
 
@@ -113,9 +123,11 @@ class Bounding(Run):
         self.work += self.findings.offer(self.findings.field.completed(states))
 
     def _solve(self) -> Steps:
+        """Rough bounds, and small mini-buckets. Then sampling and better mini-buckets, by turns."""
         settings = self.settings
         findings = self.findings
-        yield from findings.first_look(float(np.clip(rough.work_of_starting(findings.field), *_FIRST_LOOK)))
+        work = np.clip(rough.work_of_starting(findings.field), _LEAST_FIRST_LOOK, _MOST_FIRST_LOOK)
+        yield from findings.first_look(float(work))
         growth = Growth(findings.field, settings.max_pass, _TRIAL_SHARE * settings.max_memory, self.rng)
         yield growth.take_work()
         self.best = Elimination(*growth.first, self.minimise)
@@ -164,9 +176,8 @@ class Bounding(Run):
         change = abs(elimination.gain)
         if change <= _LITTLE_GAIN * self.findings.unit:
             return False
-        if (
-            elimination.cost < self.best.cost
-        ):  # a rival goes on while it keeps up with the best's early passes
+        # A rival that is behind goes on while it keeps up with the best's early passes.
+        if elimination.cost < self.best.cost:
             early = self.best.trace[: len(elimination.trace)]
             return elimination.cost + change > max(early)
         return passes < _PASSES or change > _FAIR_GAIN * (self.findings.ceiling - elimination.cost)

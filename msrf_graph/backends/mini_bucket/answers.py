@@ -12,7 +12,7 @@ from msrf_graph.backends.mini_bucket.findings import Findings
 from msrf_graph.backends.mini_bucket.sampling import Sampler
 from msrf_graph.backends.mini_bucket.tables import Reduced
 from msrf_graph.backends.shared.backend import Solution
-from msrf_graph.backends.shared.feasibility import no_way_in
+from msrf_graph.backends.shared.feasibility import none_found
 from msrf_graph.model.field import Field
 
 _CLOSED = 4  # roundings, within which a gap counts as none
@@ -23,7 +23,7 @@ _ADVICE = "raise max_work, max_pass or max_memory"
 
 
 class Answers:
-    """For the `field` as it was given. The findings are of its expansion."""
+    """Makes solutions for the `field` as it was given. The findings are about its expansion into tables."""
 
     def __init__(self, field: Field, query: str, findings: Findings, sampler: Sampler) -> None:
         self.field = field
@@ -38,11 +38,12 @@ class Answers:
             self._beliefs = self._flat(elimination.model, np.exp(-elimination.beliefs()))
 
     def are_within(self, tolerance: float) -> bool:
+        """Whether the query's answer is proved, or its error is at most the tolerance."""
         if self._gap_is_closed() and self.query in ("most_probable", "log_partition"):
             return True
         if self.query == "most_probable":
             return False
-        log_z_error = self._log_z()[1]
+        _, log_z_error = self._log_z()
         return (log_z_error if self.query == "log_partition" else self._error()) <= tolerance
 
     def solution(self) -> Solution:
@@ -71,7 +72,7 @@ class Answers:
     def _assignment(self) -> Solution:
         findings = self.findings
         if findings.best is None:
-            raise no_way_in()
+            raise none_found()
         exact = self.exact or self._gap_is_closed()
         return Solution(
             self.field.completed(findings.best),
@@ -83,7 +84,7 @@ class Answers:
         )
 
     def _log_z(self) -> tuple[float, float]:
-        """Its value, between the bounds, and its error, which is at most their distance."""
+        """The estimate of ln Z, between the bounds, and its error, which is at most their distance."""
         lower = -self.findings.ceiling
         upper = -self.findings.floor
         pool = self.sampler.pool
@@ -112,6 +113,7 @@ class Answers:
         return pool.log_z + chance < earlier.log_z - _CHANCE_DEVIATIONS * earlier.log_z_error() - _CONVERGED
 
     def _error(self) -> float:
+        """The error of the marginals or the draws, as a mean total variation."""
         pool = self.sampler.pool
         if self.exact:
             return 0.0
@@ -129,7 +131,7 @@ class Answers:
         return self.field.normalised(flat.copy())
 
     def _marginals(self) -> np.ndarray:
-        """Those of the expansion: the filters' if they are of any use, and else the best guess."""
+        """The expansion's marginals: the filters' if they are of any use, and else the best guess."""
         findings = self.findings
         pool = self.sampler.pool
         if self._beliefs is None:
@@ -149,7 +151,7 @@ class Answers:
         if self.exact:
             return np.empty(0)
         if findings.best is None:
-            raise no_way_in()
+            raise none_found()
         draws = np.tile(findings.best, (self.sampler.draws, 1))
         if pool is not None and not pool.is_empty:
             draws[:, pool.model.order] = pool.model.states_of(pool.draws.T, findings.field)

@@ -23,21 +23,24 @@ def memory_of(partition: Partition) -> float:
 
 
 class Elimination:
+    """The messages, shifts, weights and beliefs of one `partition` of a `model`."""
+
     def __init__(self, model: Reduced, partition: Partition, minimise: bool) -> None:
         self.model = model
         self.partition = partition
         self.minimise = minimise
         self.trace: list[float] = []  # the `cost` after each forward pass
         self._step = 1.0  # the share of each change in shifts and weights that is made
-        counts = np.diff(partition.buckets)
+        counts = np.diff(partition.buckets)  # each variable's mini-buckets
         self.is_exact = is_whole(partition)
         size = partition.places[-1]
+        even_shares = 1 / counts.repeat(counts)
         self.costs = passes.Costs(
-            np.zeros(size),
-            np.zeros(size),
-            1 / counts.repeat(counts),
-            1 / counts.repeat(counts),
-            np.zeros(counts.sum()),
+            tables=np.zeros(size),
+            beliefs=np.zeros(size),
+            weights=even_shares,
+            paces=even_shares.copy(),
+            entropies=np.zeros(counts.sum()),
         )
         self.costs.tables[: len(model.tables.costs)] = model.tables.costs
         self._scratch = passes.Scratch(
@@ -49,7 +52,8 @@ class Elimination:
             work=np.array([_FRESH_ENTRY * 2.0 * size]),
         )
         messages = np.arange(partition.given, len(partition.scopes), 2)
-        self._roots = partition.places[messages[np.diff(partition.scopes[messages]).ravel() == 0]]
+        is_root = np.diff(partition.scopes[messages]).ravel() == 0  # it is on no variable
+        self._roots = partition.places[messages[is_root]]
 
     @property
     def cost(self) -> float:

@@ -32,6 +32,7 @@ class Pool:
         self._seconds = np.zeros(len(model.states))  # and of (share * marginal)^2
 
     def add(self, outcome: Outcome, width: int, rng: np.random.Generator) -> None:
+        """Take in one filter's outcome. The sums are running means, in which it counts by its share."""
         self.estimates.append(outcome.estimate)
         self.widths.append(width)
         if not len(outcome.shares):
@@ -75,12 +76,15 @@ class Pool:
         changes = np.log1p(-shares) - np.log1p(-widths / widths.sum())  # if each were left out
         unseen = 1 / widths.sum()  # the weight that so many particles may all miss
         jackknife = math.sqrt((len(changes) - 1) * changes.var()) + unseen
-        widest = -estimates[(widths == widths.max()) & (estimates < np.inf)]
+        jackknife *= 1 + jackknife  # where it is large, the filters that were seen are the low ones
+
+        is_widest = widths == widths.max()
+        widest = -estimates[is_widest & (estimates < np.inf)]  # the ln Z of those that came through
         if not len(widest):
             return math.inf
         median, high = np.quantile(widest, [0.5, _ONE_DEVIATION_UP])
-        hidden = median + (high - median) ** 2 / 2 + math.log(len(widest) / np.sum(widths == widths.max()))
-        jackknife *= 1 + jackknife  # where it is large, the filters that were seen are the low ones
+        deviation = high - median
+        hidden = median + deviation**2 / 2 + math.log(len(widest) / np.sum(is_widest))
         return max(jackknife, hidden - max(self.log_z, widest.max()))
 
     def variation(self, counted: np.ndarray) -> float:

@@ -68,16 +68,25 @@ def _new_swarm(elimination: Elimination, width: int) -> Swarm:
     tally["count"] = 1
     tally["least_dropped"] = np.inf
     states = np.empty((count, width), np.int32)
-    return Swarm(costs, costs.copy(), states, np.empty(count, np.int64), np.empty_like(states), tally)
+    return Swarm(
+        costs=costs,
+        scores=costs.copy(),
+        states=states,
+        carried=np.empty(count, np.int64),
+        history=np.empty_like(states),
+        tally=tally,
+    )
 
 
 def _go_on(
     partition: Partition, tables: np.ndarray, route: Route, work: float, given: _Filter
 ) -> tuple[_Filter | Outcome, float]:
     """The filter after about so much more work, or its outcome if it has ended; and the work done."""
-    swarm = Swarm(*(np.require(array, requirements="W") for array in given.swarm))  # a worker's may not be
+    swarm = Swarm(*(np.require(array, requirements="W") for array in given.swarm))  # it may be read-only
     domains = Domains(*(np.require(array, requirements="W") for array in given.domains))
-    rule, tail_width, head = given[2:]
+    rule = given.rule
+    tail_width = given.tail_width
+    head = given.head
     tally = swarm.tally[0]
     tally["work"] = _CALL_WORK
     candidates = rule.width * partition.cardinalities.max(initial=0)
@@ -107,7 +116,7 @@ def _go_on(
 
 
 def _at_head(swarm: Swarm, rule: Rule) -> Outcome:
-    """Each particle's cost now stands exactly for all that can follow it."""
+    """The outcome at the end of the head, where a particle's cost stands exactly for all that can follow."""
     tally = swarm.tally[0]
     alive = np.flatnonzero(swarm.costs[: tally["count"]] < np.inf)
     missed = float(tally["least_dropped"])
@@ -115,13 +124,14 @@ def _at_head(swarm: Swarm, rule: Rule) -> Outcome:
     if rule.minimise:
         least = float(swarm.costs[alive].min(initial=np.inf))
         return Outcome(least, least, missed, *nothing)
-    missed -= np.log(max(tally["dropped"], 1))
+    missed -= np.log(max(tally["dropped"], 1))  # at worst, each of them weighed as much as the heaviest
     return Outcome(soft_minimum(swarm.scores[alive]), soft_minimum(swarm.costs[alive]), missed, *nothing)
 
 
 def _with_particles(
     partition: Partition, route: Route, swarm: Swarm, tail_width: int, head: Outcome
 ) -> Outcome:
+    """The head's outcome, with the particles that have reached the end."""
     places = np.flatnonzero(swarm.costs[: swarm.tally[0]["count"]] < np.inf)
     if tail_width == 1:  # there may have been no tail to thin them out
         places = places[[swarm.costs[places].argmin()]]

@@ -1,6 +1,8 @@
 """What is proved about a model so far, and the ways to prove more from an allowed assignment.
 
 All is in costs: the *target* is -ln Z, or the least energy. It lies between a *floor* and a *ceiling*.
+Mini-buckets raise the floor. Any allowed assignment gives a ceiling, and for -ln Z so do mean field and an
+exact sum over a part of the model. A *look* is the work of reading the whole model once.
 """
 
 import math
@@ -29,9 +31,14 @@ _LONGEST_SEARCH = 8e8  # work, among hard constraints. That search cannot be pau
 _EFFORT_WORK = 10  # of one step of that search
 _ENTRY_WORK = 10  # to sum over a region
 _SWEEP_LOOKS = 8  # what a sweep of mean field may take, whatever the budget
+_FLOOR_LOOKS = 3  # for the rough floor
 _DESCENT_LOOKS = 20
-_AVERAGING_LOOKS = 5
-_REGION_LOOKS = 100
+_AVERAGING_LOOKS = 5  # for the mean cost of the cliques
+_REGION_LOOKS = 100  # to choose a region
+
+# Shares of the work that is allowed.
+_FIRST_SHARE = 1 / 4  # for each stage of the first look
+_MEAN_FIELD_SHARE = 1 / 8  # for each later run of mean field
 
 
 class Findings:
@@ -46,7 +53,7 @@ class Findings:
         self.energy = math.inf
         self.chances: np.ndarray | None = None  # mean field's best,
         self.mean_field_cost = math.inf  # and the ceiling that they give
-        self.look = float(rough.READ_WORK * rough.size_of(field))  # the work of reading the model once
+        self.look = float(rough.READ_WORK * rough.size_of(field))
         self.unit = typical_cost(field) if minimise else 1.0
         self.trace: list[float] = []  # the floor after each pass
         least = np.abs(lowest(field, field.unary)).sum() + np.abs(field.ranges().low).sum()
@@ -64,6 +71,7 @@ class Findings:
         self.floor = max(self.floor, cost)
 
     def note_pass(self, cost: float) -> None:
+        """Take the bound of a pass through the mini-buckets."""
         self.raise_floor(cost)
         self.trace.append(self.floor)
 
@@ -88,7 +96,7 @@ class Findings:
         return self.look * (_DESCENT_LOOKS if self.minimise else 1)
 
     def offer_particle(self, model: Reduced, particle: np.ndarray) -> float:
-        """The same, for the states (n,) of a model in which all other variables have one allowed state."""
+        """`offer` the states (n,) of a model in which all other variables have one allowed state."""
         field = self.field
         states = cheapest(field.offsets, field.unary)
         states[model.order] = model.states_of(particle, field)
@@ -105,22 +113,22 @@ class Findings:
         """The bounds that need no order of elimination, in about so much work, or linear time."""
         field = self.field
         self.raise_floor(rough.floor_of(field, self.minimise, work))
-        yield 3 * self.look + self.look_for_assignment(field.unary, work / 4)
+        share = _FIRST_SHARE * work
+        yield _FLOOR_LOOKS * self.look + self.look_for_assignment(field.unary, share)
         if self.minimise:
             return
-        own = self.best
-        for states in rough.phases(field, work / 4):
+        by_unary_costs = self.best
+        for states in rough.phases(field, share):
             yield self.offer(states)
         if self.best is None:
             return
-        share = work / 4
         yield from self._mean_field_from(self.best, share)
         if share < _SWEEP_LOOKS * self.look:
             return
-        if own is not None and own is not self.best:
-            yield from self._mean_field_from(own, share)
+        if by_unary_costs is not None and by_unary_costs is not self.best:
+            yield from self._mean_field_from(by_unary_costs, share)
         if not field.ranges().hard.any() and self._affords_a_sweep(share):  # the disordered phase
-            tables = rough.pinned(field, self.best)
+            tables = rough.with_families_fixed(field, self.best)
             yield from self._mean_field(tables, rough.own_chances(tables)[0], share)
 
     def try_harder(self, elimination: Elimination, work: float, rng: np.random.Generator) -> Steps:
@@ -132,17 +140,18 @@ class Findings:
         if self.best is None or self.minimise:
             return
         if self.chances is not None:
-            yield from self._mean_field(self.field, self.chances.copy(), work / 8)
+            yield from self._mean_field(self.field, self.chances.copy(), _MEAN_FIELD_SHARE * work)
         if self.best is not self._mean_field_start:
-            yield from self._mean_field_from(self.best, work / 8)
+            yield from self._mean_field_from(self.best, _MEAN_FIELD_SHARE * work)
         yield from self._sum_region(self.best, min(elimination.partition.work, work / _ENTRY_WORK), rng)
 
     def _mean_field_from(self, states: np.ndarray, work: float) -> Steps:
         self._mean_field_start = self.best
-        field = rough.pinned(self.field, states)
+        field = rough.with_families_fixed(self.field, states)
         yield from self._mean_field(field, mean_field.certain(field, states), work)
 
     def _mean_field(self, field: Field, chances: np.ndarray, work: float) -> Steps:
+        """Improve flat `chances` in place by mean field, and take the ceiling that they give."""
         is_free = field.allowed() > 1
         entries = mean_field.entries_of_a_sweep(field)
         if not self._affords_a_sweep(work):  # then no clique may have two uncertain variables

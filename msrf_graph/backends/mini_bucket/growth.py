@@ -13,8 +13,8 @@ from msrf_graph.backends.mini_bucket.elimination import memory_of
 from msrf_graph.backends.mini_bucket.mean_field import certain
 from msrf_graph.backends.mini_bucket.ordering import Ordering
 from msrf_graph.backends.mini_bucket.partition import Partition, is_whole, partitioned
-from msrf_graph.backends.mini_bucket.tables import Reduced, reduced, table_sizes
-from msrf_graph.backends.shared.arrays import cheapest
+from msrf_graph.backends.mini_bucket.tables import Reduced, reduced
+from msrf_graph.backends.shared.arrays import cheapest, table_sizes
 from msrf_graph.display.text import amount
 from msrf_graph.errors import TooLarge
 from msrf_graph.model.field import Field
@@ -28,6 +28,8 @@ _WORTH_A_SEARCH = 1e6  # entries of a pass, from which the search for an order i
 _MOST_TRIALS = 8  # at one time, once the tables are at their limit
 _TRIALS_SHARE = 0.2  # of all work, for those
 _MOST_HALVINGS = 2  # of the limit, for those trials: smaller tables sometimes do better
+_RIVAL_LIMIT = 4  # times the best's limit on a table, from which a rival order's limit is halved
+_RIVAL_SIZE = 1.5  # until its pass has at most so many times the entries that are wanted
 _COPIES = 4  # of the model's tables, while they are made and used
 
 # The work, in nanoseconds.
@@ -35,6 +37,7 @@ _TRYING = 40  # for each entry of a partition
 _REDUCING = 10  # for each entry of the model
 _REDUCING_SCOPE = 100  # for each variable of a scope
 _PARTITIONING = 10  # likewise
+_PARTITIONING_A_TABLE = 40
 
 
 class Trial(NamedTuple):
@@ -43,7 +46,10 @@ class Trial(NamedTuple):
 
 
 class Growth:
-    """`max_memory` is for one trial. `model` is in the order that has done best, which the caller may set."""
+    """Makes the trials, each of which fits in `max_memory` bytes.
+
+    `first` is the one to start with. `model` is in the order that has done best, which the caller may set.
+    """
 
     def __init__(self, field: Field, max_pass: float, max_memory: float, rng: np.random.Generator) -> None:
         self._field = field
@@ -56,12 +62,12 @@ class Growth:
         smallest = self._partitioned(self.model, 1.0)
         _require(memory_of(smallest), max_memory)
         self._least_room = _LEAST_ROOM * smallest.work
-        self._limit = float(smallest.largest)
+        self._limit = float(smallest.largest)  # on the entries of one mini-bucket
         self._size = smallest.work  # of the largest pass so far
         self._has_searched = False
         self._is_narrowest_due = False
         self._tried = 0.0  # about the work of the trials since the tables reached their limit
-        self.is_full = False
+        self.is_full = False  # whether the tables have reached it
         self.first = self._larger(_FIRST_PASS) or Trial(self.model, smallest)
 
     def take_work(self) -> float:
@@ -96,7 +102,7 @@ class Growth:
         return self._reduced(self._ordering.another())
 
     def _whole(self, wanted: float) -> Trial | None:
-        """With no bucket split, if that is not far beyond so many entries."""
+        """The trial with no bucket split, if its pass is not far beyond so many entries."""
         if self._ordering.exact_work > _LEAP * wanted:
             return None
         partition = self._partitioned(self._narrowest, _LARGEST_TABLE)
@@ -120,11 +126,11 @@ class Growth:
         return trial
 
     def _as_large(self, model: Reduced, size: float) -> Trial | None:
-        """The largest in this order that fits, and whose pass has at most about `size` entries."""
-        limit = min(4 * self._limit, _LARGEST_TABLE)
+        """The largest trial in this order that fits, and whose pass has at most about `size` entries."""
+        limit = min(_RIVAL_LIMIT * self._limit, _LARGEST_TABLE)
         while limit >= 1:
             partition = self._partitioned(model, limit)
-            if partition.work <= 1.5 * size and self._fits(partition):
+            if partition.work <= _RIVAL_SIZE * size and self._fits(partition):
                 return Trial(model, partition)
             limit /= 2
         return None
@@ -140,7 +146,7 @@ class Growth:
 
     def _partitioned(self, model: Reduced, limit: float) -> Partition:
         partition = partitioned(model.tables, limit)
-        self._work += _PARTITIONING * (len(partition.variables) + 4 * len(partition.scopes))
+        self._work += _PARTITIONING * len(partition.variables) + _PARTITIONING_A_TABLE * len(partition.scopes)
         return partition
 
 

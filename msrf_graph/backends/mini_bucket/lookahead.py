@@ -22,9 +22,9 @@ _COPY_WORK = 0.15  # for each state
 
 
 class Domains(NamedTuple):
-    """Those of N particles. Without hard constraints N is 0."""
+    """The states that each of N particles has left. Without hard constraints N is 0."""
 
-    left: np.ndarray  # (N, states) whether each is
+    left: np.ndarray  # (N, states) bool
     settled: np.ndarray  # (N, n) int32: each variable's only state, or _OPEN
     waiting: np.ndarray  # (n,) scratch for the newly settled variables
 
@@ -58,7 +58,7 @@ def exclude(partition: Partition, domains: Domains, variable: int, count: int, c
 
 @inline
 def inherit(domains: Domains, child: int, parent: int) -> float:
-    """Returns the work."""
+    """Copy a parent's domains to its child, and return the work."""
     for state in range(domains.left.shape[1]):
         domains.left[child, state] = domains.left[parent, state]
     for variable in range(domains.settled.shape[1]):

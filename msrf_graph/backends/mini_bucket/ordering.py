@@ -3,14 +3,15 @@
 import numpy as np
 
 from msrf_graph.backends.junction_tree.graph import Graph, interaction_graph
-from msrf_graph.backends.junction_tree.greedy import Rule, eliminate, empty_tournament, set_score
+from msrf_graph.backends.junction_tree.greedy import Rule, eliminate
 from msrf_graph.backends.junction_tree.order import Search
+from msrf_graph.backends.shared.tournament import empty_tournament, set_score
 from msrf_graph.kernels import kernel
 from msrf_graph.model.cliques import Cliques
 from msrf_graph.model.field import Field
 
 _ANNEALING_EFFORT = 2e8  # the search cannot be paused, and more would delay a deadline
-_SWEEP_EVERY = 3
+_SWEEP_EVERY = 3  # one in so many further orders is a sweep
 _NOISE = 0.3  # of a variable's score
 
 # The work, in nanoseconds.
@@ -37,7 +38,7 @@ class Ordering:
 
     @property
     def exact_work(self) -> float:
-        """The entries of all buckets in the `narrowest` order, if none is split."""
+        """The entries of all buckets in the `narrowest` order, if none were split."""
         best = self._search.best
         return best.work if best.complete else np.inf
 

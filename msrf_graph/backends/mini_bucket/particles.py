@@ -15,10 +15,10 @@ from msrf_graph.backends.mini_bucket.selection import Rule, Scratch, Swarm
 from msrf_graph.kernels import inline, loop
 
 # The work, in nanoseconds.
-_STEP = 400
-_AXIS = 0.2  # for each particle, and each variable of an operand
-_LOOK_UP = 1.0
-_MOVE = 1.0  # of one variable's state, to another particle
+_STEP_WORK = 400  # the overhead of one step
+_AXIS_WORK = 0.2  # for each particle, and each variable of an operand
+_LOOK_UP_WORK = 1.0  # of one entry of a table
+_MOVE_WORK = 1.0  # of one variable's state, to another particle
 
 
 @loop
@@ -39,12 +39,18 @@ def advance(
         variable = route.variables[tally.steps]
         states = partition.cardinalities[variable]
         looks_ahead = len(domains.left) > 0 and tally.steps < route.head
-        _price(partition, tables, swarm, variable, scratch)
+
+        # Extend every particle by every state.
+        _cost_candidates(partition, tables, swarm, variable, scratch)
         if looks_ahead:
             lookahead.exclude(partition, domains, variable, tally.count, scratch.costs)
+
+        # Resample, down to the rule's width.
         worst = selection.weigh(swarm, rule, states, scratch)
         chosen = selection.choose(swarm, rule, states, scratch)
         selection.score(swarm, rule, chosen, worst, scratch)
+
+        # Those that stay are the new particles.
         _drop_unread(route, swarm)
         movers = _place(swarm, rule, variable, states, chosen, scratch)
         if looks_ahead:
@@ -58,11 +64,13 @@ def advance(
         swarm.carried[tally.carried] = variable
         tally.carried += 1
         tally.steps += 1
-        tally.work += _STEP
+        tally.work += _STEP_WORK
 
 
 @inline
-def _price(partition: Partition, tables: np.ndarray, swarm: Swarm, variable: int, scratch: Scratch) -> None:
+def _cost_candidates(
+    partition: Partition, tables: np.ndarray, swarm: Swarm, variable: int, scratch: Scratch
+) -> None:
     """The candidates' costs: the bucket's operands take the place of its messages. Its shifts cancel."""
     count = swarm.tally[0].count
     states = partition.cardinalities[variable]
@@ -87,7 +95,7 @@ def _price(partition: Partition, tables: np.ndarray, swarm: Swarm, variable: int
             table = tables[partition.places[operand] + state * stride :]
             for i in range(count):
                 row[i] += table[scratch.entries[i]]
-        swarm.tally[0].work += _LOOK_UP * states * count
+        swarm.tally[0].work += _LOOK_UP_WORK * states * count
 
 
 @loop
@@ -106,19 +114,20 @@ def _locate(partition: Partition, swarm: Swarm, table: int, variable: int, entri
             for i in range(count):
                 entries[i] += np.int32(stride) * states[i]
         stride *= partition.cardinalities[scope[axis]]
-    swarm.tally[0].work += (_AXIS * len(scope) + _LOOK_UP) * count
+    swarm.tally[0].work += (_AXIS_WORK * len(scope) + _LOOK_UP_WORK) * count
     return own_stride
 
 
 @inline
 def _drop_unread(route: Route, swarm: Swarm) -> None:
+    """Stop carrying the variables whose states no later step reads."""
     tally = swarm.tally[0]
     kept = 0
     for variable in swarm.carried[: tally.carried]:
         if route.last_read[variable] > tally.steps:
             swarm.carried[kept] = variable
             kept += 1
-    tally.work += _MOVE * tally.carried
+    tally.work += _MOVE_WORK * tally.carried
     tally.carried = kept
 
 
@@ -166,7 +175,7 @@ def _place(swarm: Swarm, rule: Rule, variable: int, states: int, chosen: int, sc
         row = swarm.states[other]
         for child in range(movers):
             row[scratch.entries[child]] = row[np.uint64(scratch.parents[child])]
-    tally.work += _MOVE * movers * tally.carried
+    tally.work += _MOVE_WORK * movers * tally.carried
     tally.count = count
     return movers
 

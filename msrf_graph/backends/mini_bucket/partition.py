@@ -13,9 +13,7 @@ from msrf_graph.backends.mini_bucket.tables import Tables
 from msrf_graph.kernels import inline, kernel
 
 _MOST_AXES = 64  # of a table: each variable has two states or more
-_MOST_MISSES = (
-    256  # operands that do not fit, after which a mini-bucket is closed, so that a hub stays linear
-)
+_MOST_MISSES = 256  # operands that do not fit, after which a mini-bucket closes, so that a hub stays linear
 
 
 class Partition(NamedTuple):
@@ -25,7 +23,7 @@ class Partition(NamedTuple):
     buckets: np.ndarray  # (n + 1,) variable v has the mini-buckets buckets[v]:buckets[v + 1]
     operand_starts: np.ndarray  # (R + 1,) into `operands`
     operands: np.ndarray  # without the shift
-    given: int  # T
+    given: int  # T, the number of the model's own tables
     scopes: np.ndarray  # (T + 2R, 2) each table's range in `variables`
     variables: np.ndarray  # int32; a mini-bucket's own variable lies just before the scope of its message
     places: np.ndarray  # (T + 2R + 1,) where each table starts among the costs
@@ -41,6 +39,12 @@ def message_of(partition: Partition, mini: int) -> int:
 @inline
 def shift_of(partition: Partition, mini: int) -> int:
     return partition.given + 2 * mini + 1
+
+
+@inline
+def operands_of(partition: Partition, mini: int) -> slice:
+    """A mini-bucket's part of `operands`."""
+    return slice(partition.operand_starts[mini], partition.operand_starts[mini + 1])
 
 
 @inline
@@ -67,7 +71,7 @@ def is_whole(partition: Partition) -> bool:
 
 def partitioned(tables: Tables, limit: float) -> Partition:
     """No mini-bucket has more than `limit` entries, unless one of its operands has."""
-    room = len(tables.variables) + 1
+    room = len(tables.variables) + 1  # for mini-buckets: a guess, which grows until it is enough
     while True:
         partition = _partition(tables, limit, room, 4 * room)
         if partition.work >= 0:
@@ -82,19 +86,19 @@ def _partition(tables: Tables, limit: float, most_minis: int, most_variables: in
     given = len(tables.starts) - 1
     most_tables = given + 2 * most_minis
     made = Partition(
-        tables.cardinalities,
-        np.zeros(count + 1, np.int64),
-        np.zeros(most_minis + 1, np.int64),
-        np.empty(given + most_minis, np.int64),
-        given,
-        np.empty((most_tables, 2), np.int64),
-        np.empty(most_variables, np.int32),
-        np.zeros(most_tables + 1, np.int64),
-        -1.0,
-        0,
+        cardinalities=tables.cardinalities,
+        buckets=np.zeros(count + 1, np.int64),
+        operand_starts=np.zeros(most_minis + 1, np.int64),
+        operands=np.empty(given + most_minis, np.int64),
+        given=given,
+        scopes=np.empty((most_tables, 2), np.int64),
+        variables=np.empty(most_variables, np.int32),
+        places=np.zeros(most_tables + 1, np.int64),
+        work=-1.0,
+        largest=0,
     )
-    waiting = np.full(count, -1)  # each bucket's operands, as a linked list
-    following = np.empty(most_tables, np.int64)
+    waiting = np.full(count, -1)  # each bucket's operands are a linked list: this is its first, or -1,
+    following = np.empty(most_tables, np.int64)  # and this is the one after each
     used = len(tables.variables)
     for at in range(used):
         made.variables[at] = tables.variables[at]
@@ -111,7 +115,7 @@ def _partition(tables: Tables, limit: float, most_minis: int, most_variables: in
         _sort_by_size(made, variable, waiting, following)
         first = mini
         scope_start = used
-        while waiting[variable] >= 0:
+        while waiting[variable] >= 0:  # open mini-buckets until every operand has one
             if mini == most_minis or used + 2 * _MOST_AXES > most_variables:
                 return made
             end, size = _fill(made, mini, variable, limit, used, holder, waiting, following)
@@ -123,6 +127,7 @@ def _partition(tables: Tables, limit: float, most_minis: int, most_variables: in
             largest = max(largest, size)
         made.buckets[variable + 1] = mini
 
+        # The shifts' scope is the variables that all these mini-buckets hold, if they are several.
         shared_start = used
         for at in range(scope_start, shared_start):
             other = made.variables[at]
@@ -132,6 +137,7 @@ def _partition(tables: Tables, limit: float, most_minis: int, most_variables: in
                 used += 1
         for at in range(scope_start, shared_start):
             holders[made.variables[at]] = 0
+
         for own in range(first, mini):
             message = message_of(made, own)
             _add_table(made, message, made.scopes[message, 0], made.scopes[message, 1])
@@ -155,6 +161,7 @@ def _partition(tables: Tables, limit: float, most_minis: int, most_variables: in
 
 @inline
 def _add_table(made: Partition, table: int, start: int, stop: int) -> None:
+    """Give the next table the scope variables[start:stop], and its place among the costs."""
     made.scopes[table, 0] = start
     made.scopes[table, 1] = stop
     size = 1
@@ -165,7 +172,7 @@ def _add_table(made: Partition, table: int, start: int, stop: int) -> None:
 
 @inline
 def _send(made: Partition, table: int, waiting: np.ndarray, following: np.ndarray) -> None:
-    """To the bucket of its first variable, if it has one."""
+    """Put a table on the list of its first variable's bucket, if it has a variable."""
     home = len(waiting)
     for at in range(made.scopes[table, 0], made.scopes[table, 1]):
         home = min(home, made.variables[at])

@@ -3,6 +3,10 @@
 A mini-bucket's table c(x, s) is made whole, as (K, S): its own variable x, by the configurations of its
 separator s. Its *belief* is b(x, s) = b(s) exp((m(s) - c(x, s)) / w), where b(s) comes from its parent.
 Beliefs are kept as costs, -ln b. To minimise, sums become minima, and -ln b becomes the cost above the least.
+
+The forward pass *matches* a bucket's mini-buckets, which is moment matching: it shifts costs among them so
+that their beliefs come closer on the variables that they share. Then it sends their messages. The backward
+pass finds the beliefs, and tunes the weights. Both make only the share `step` of each change.
 """
 
 from typing import NamedTuple
@@ -13,6 +17,7 @@ from msrf_graph.backends.mini_bucket.partition import (
     Partition,
     entries_of,
     message_of,
+    operands_of,
     scope_of,
     shift_of,
     span_of,
@@ -25,9 +30,9 @@ _WEIGHT_STEP = 2.0  # the change in a weight's logarithm, for one nat of entropy
 _LEAST_WEIGHT = 0.02  # of its even share: below it a mini-bucket's belief is too sharp to be matched
 
 # The work, in nanoseconds.
-_ENTRY = 0.7  # for each operand that is added or summed onto
-_EXP = 2.0
-_OPERAND = 60
+_ENTRY_WORK = 0.7  # of one entry of a table, for each operand that is added or summed onto
+_EXP_WORK = 2.0  # of one exponential or logarithm
+_OPERAND_WORK = 60  # of starting on an operand
 
 
 class Costs(NamedTuple):
@@ -37,7 +42,7 @@ class Costs(NamedTuple):
     beliefs: np.ndarray  # likewise: beside a message or a shift, the belief on its scope
     weights: np.ndarray  # (R,) those of a bucket add up to 1
     paces: np.ndarray  # (R,) the shift that changes a belief by at most a factor e
-    entropies: np.ndarray  # (R,) of x given s
+    entropies: np.ndarray  # (R,) of x given s, under each belief
 
 
 class Scratch(NamedTuple):
@@ -46,7 +51,7 @@ class Scratch(NamedTuple):
     strides: np.ndarray  # (n,) zeros
     rows: np.ndarray  # where each row of the mini-bucket's table starts in an operand
     columns: np.ndarray  # and where each of a row's entries is from there
-    work: np.ndarray  # (1,)
+    work: np.ndarray  # (1,) what the kernel has done in this call
 
 
 @loop
@@ -86,10 +91,8 @@ def backward(
         for mini in range(partition.buckets[variable], partition.buckets[variable + 1]):
             table = scratch.table[: _assemble(partition, costs, mini, scratch)]
             _believe(partition, costs, mini, table, minimise, scratch)
-            for operand in partition.operands[
-                partition.operand_starts[mini] : partition.operand_starts[mini + 1]
-            ]:
-                if operand < count or operand >= partition.given:
+            for operand in partition.operands[operands_of(partition, mini)]:
+                if operand < count or operand >= partition.given:  # a variable's own costs, or a message
                     _project(partition, costs, mini, table, operand, minimise, scratch)
         if not minimise:
             _reweigh(partition, costs, variable, step)
@@ -119,11 +122,10 @@ def _set_paces(partition: Partition, costs: Costs, variable: int) -> None:
     """A belief answers to a shift as sharply as the least weight from its mini-bucket up to the root."""
     for mini in range(partition.buckets[variable], partition.buckets[variable + 1]):
         costs.paces[mini] = min(costs.paces[mini], costs.weights[mini])
-        for operand in partition.operands[
-            partition.operand_starts[mini] : partition.operand_starts[mini + 1]
-        ]:
+        for operand in partition.operands[operands_of(partition, mini)]:
             if operand >= partition.given:
-                costs.paces[(operand - partition.given) // 2] = costs.paces[mini]
+                sender = (operand - partition.given) // 2  # the reverse of `message_of`
+                costs.paces[sender] = costs.paces[mini]
 
 
 @inline
@@ -179,7 +181,7 @@ def _eliminate(
         row = table[start:]
         for i in range(size):
             message[i] = min(message[i], row[i])
-    scratch.work[0] += _ENTRY * len(table)
+    scratch.work[0] += _ENTRY_WORK * len(table)
     if minimise:
         return
     sharpness = 1 / weight
@@ -189,7 +191,7 @@ def _eliminate(
             sums[i] += exp((message[i] - row[i]) * sharpness)  # 0 where both are inf
     for i in range(size):
         message[i] -= weight * log(sums[i])
-    scratch.work[0] += _EXP * (len(table) + size)
+    scratch.work[0] += _EXP_WORK * (len(table) + size)
 
 
 @loop
@@ -212,13 +214,13 @@ def _believe(
     least = np.inf
     for cost in lowest:
         least = min(least, cost)
-    scratch.work[0] += 2 * _ENTRY * len(table)
+    scratch.work[0] += 2 * _ENTRY_WORK * len(table)
     if least == np.inf:  # nothing is allowed
         least = 0.0
     if minimise:
         for i in range(len(table)):
             table[i] -= least
-        scratch.work[0] += _EXP * len(table)  # the minima that follow are slower than sums
+        scratch.work[0] += _EXP_WORK * len(table)  # the minima that follow are slower than sums
         return
     entropy = 0.0
     terms = scratch.sums[:size]
@@ -230,7 +232,7 @@ def _believe(
             row[i] = belief
         entropy += total(terms)
     costs.entropies[mini] = entropy / max(total(table), _LEAST_BELIEF)
-    scratch.work[0] += _EXP * len(table)
+    scratch.work[0] += _EXP_WORK * len(table)
 
 
 @loop
@@ -262,7 +264,7 @@ def _project(
         scale = 1 / max(total(belief), _LEAST_BELIEF)
         for i in range(len(belief)):
             belief[i] = -log(max(belief[i] * scale, _LEAST_BELIEF))
-        scratch.work[0] += _EXP * len(belief)
+        scratch.work[0] += _EXP_WORK * len(belief)
 
 
 @loop
@@ -278,7 +280,7 @@ def _align(partition: Partition, mini: int, operand: int, scratch: Scratch) -> t
     scratch.columns[0] = 0
     rows = 1
     columns = 1
-    for at in range(stop - 1, start - 2, -1):
+    for at in range(stop - 1, start - 2, -1):  # the separator, and then the mini-bucket's own variable
         variable = partition.variables[at]
         states = partition.cardinalities[variable]
         if rows == 1 and (columns == 1 or columns * states <= ROW):
@@ -286,7 +288,7 @@ def _align(partition: Partition, mini: int, operand: int, scratch: Scratch) -> t
         else:
             rows = _repeat(scratch.rows, rows, states, scratch.strides[variable])
         scratch.strides[variable] = 0
-    scratch.work[0] += _OPERAND + _ENTRY * rows * columns
+    scratch.work[0] += _OPERAND_WORK + _ENTRY_WORK * rows * columns
     return scratch.rows[:rows], scratch.columns[:columns]
 
 

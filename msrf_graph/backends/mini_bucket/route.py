@@ -17,7 +17,7 @@ class Route(NamedTuple):
     variables: np.ndarray  # (n,) the head's and then the tail's, each from the last to be eliminated
     last_read: np.ndarray  # (n,) for each variable, the last step that needs its state
     head: int  # its length
-    constraints: Groups
+    constraints: Groups  # for each variable, its tables that forbid something
 
 
 def route_of(elimination: Elimination) -> Route:
@@ -27,6 +27,7 @@ def route_of(elimination: Elimination) -> Route:
 
 @kernel
 def _steps(partition: Partition) -> tuple[np.ndarray, np.ndarray, int]:
+    """The `variables`, `last_read` and `head` of a `Route`."""
     count = len(partition.cardinalities)
     in_head = np.zeros(count, np.bool_)
     head = 0
@@ -38,6 +39,7 @@ def _steps(partition: Partition) -> tuple[np.ndarray, np.ndarray, int]:
                 message = message_of(partition, mini)
                 for at in range(partition.scopes[message, 0], partition.scopes[message, 1]):
                     in_head[partition.variables[at]] = True
+
     variables = np.empty(count, np.int64)
     last_read = np.zeros(count, np.int64)
     next_in_head = 0

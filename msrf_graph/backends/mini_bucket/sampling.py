@@ -19,14 +19,17 @@ _NARROWEST = 8  # particles, below which a step's overhead is most of its work
 _WIDEST = 1 << 15  # more would leave the cache
 _TAIL_SHARE = 4  # one particle in so many is completed for the marginals; the others mostly share its past
 _BYTES = 12  # for each variable of each particle, beside one for each state
-_CANDIDATE_BYTES = 24
+_CANDIDATE_BYTES = 24  # its cost, its chance and a term of a sum
 _MOST_MEMORY = 4e8  # of the filters that run at one time, so that outcomes come every second or two
 _FIRST_GUESS = 50  # the work of one particle at one step
 _COLDNESSES = 3.0, 16.0, 64.0  # to minimise, a filter for each, in typical costs. Models differ in the best
 
 
 class Sampler:
-    """`pool` is the latest that has had a whole round, and `earlier` is that of the tables before it."""
+    """Runs the rounds, and pools their outcomes by the mini-buckets that guided them.
+
+    `pool` is the latest that has had a whole round, and `earlier` is the one before it.
+    """
 
     def __init__(
         self, findings: Findings, query: str, draws: int, memory: float, rng: np.random.Generator
@@ -39,16 +42,18 @@ class Sampler:
         self._needs_particles = query in ("marginals", "sample")
         self._memory = min(memory, _MOST_MEMORY)
         self._particle_work = float(_FIRST_GUESS * len(findings.field.cardinalities))
-        self._filling: Pool | None = None
-        self._partition: Partition | None = None  # that one's
+        self._filling: Pool | None = None  # the pool of the latest round, which may not have ended
+        self._partition: Partition | None = None  # and its mini-buckets
 
     def round(self, elimination: Elimination, work: float) -> Steps:
         """Run filters for about so much work."""
         route = route_of(elimination)
         count = len(_COLDNESSES) if self.findings.minimise else _FILTERS
         states = elimination.partition.cardinalities
-        room = self._memory / (_BYTES * len(states) + states.sum() + _CANDIDATE_BYTES * states.max())
-        width = int(max(min(work / count / self._particle_work, room / 2, _WIDEST), _NARROWEST))
+        particle_bytes = _BYTES * len(states) + states.sum() + _CANDIDATE_BYTES * states.max()
+        room = self._memory / particle_bytes  # for so many particles, in all filters that run at one time
+        affordable = work / count / self._particle_work
+        width = int(max(min(affordable, room / 2, _WIDEST), _NARROWEST))
         tail_width = max(width // _TAIL_SHARE, 1) if self._needs_particles else 1
         if self._filling is None or self._partition is not elimination.partition:
             self._filling = Pool(elimination.model, self.draws)
@@ -74,7 +79,7 @@ class Sampler:
     def backtrack(self, elimination: Elimination) -> Steps:
         """Where no bucket is split, one particle finds the least energy."""
         outcomes: list[Outcome] = []
-        rule = Rule(1, 1.0, True, math.inf, 0)
+        rule = Rule(width=1, coldness=1.0, minimise=True, ceiling=math.inf, stream=0)
         yield from filtered(elimination, route_of(elimination), [rule], 1, outcomes)
         yield self.findings.offer_particle(elimination.model, outcomes[0].states[:, 0])
 

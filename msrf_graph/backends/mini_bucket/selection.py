@@ -17,14 +17,14 @@ from msrf_graph.simd import least, load, minimum, splat
 _GOLDEN = 0.6180339887498949  # steps of it fill the unit interval most evenly
 _MOST_ROUNDS = 12  # of lowering the threshold
 _FULL = 0.95  # of the width, which ends them
-_CANDIDATE_WORK = 12.0
+_CANDIDATE_WORK = 12.0  # nanoseconds
 
 TALLY = np.dtype(
     [
         ("steps", np.int64),  # that have been taken
         ("count", np.int64),  # of the particles' places, among which some are empty and cost inf
         ("carried", np.int64),  # the length of `Swarm.carried`
-        ("dropped", np.int64),  # how many candidates have been
+        ("dropped", np.int64),  # how many candidates have been dropped
         ("least_dropped", np.float64),  # the least of their costs
         ("work", np.float64),
     ],
@@ -56,11 +56,11 @@ class Scratch(NamedTuple):
 class Rule(NamedTuple):
     """How candidates are chosen."""
 
-    width: int
+    width: int  # the most particles that stay
     coldness: float  # the power of its weight by which a candidate stays
     minimise: bool
     ceiling: float  # a candidate that costs as much is of no use
-    stream: int
+    stream: int  # where the filter's random numbers start
 
 
 @inline
@@ -72,7 +72,7 @@ def weigh(swarm: Swarm, rule: Rule, states: int, scratch: Scratch) -> float:
     chances = scratch.chances[: states * count]
     tally.work += _CANDIDATE_WORK * len(costs)
     alive = 0
-    for i in range(len(costs)):
+    for i in range(len(costs)):  # with no branch, so that it is vectorised
         useful = costs[i] < rule.ceiling  # not so the NaN of an empty place
         costs[i] = costs[i] if useful else np.inf
         chances[i] = 1.0 if useful else 0.0
@@ -86,7 +86,8 @@ def weigh(swarm: Swarm, rule: Rule, states: int, scratch: Scratch) -> float:
         own = costs[state * count :]
         row = scores[state * count :]
         for i in range(count):
-            row[i] = own[i] + (swarm.scores[i] - swarm.costs[i]) if own[i] < np.inf else np.inf
+            score = own[i] + (swarm.scores[i] - swarm.costs[i])  # it takes on its parent's correction
+            row[i] = score if own[i] < np.inf else np.inf
     best = _least(scores)
     for i in range(len(scores)):
         chances[i] = exp(rule.coldness * (best - scores[i]))
@@ -127,19 +128,19 @@ def choose(swarm: Swarm, rule: Rule, states: int, scratch: Scratch) -> int:
         mass = 0.0
         for state in range(states):
             mass += scratch.chances[np.uint64(state * count + parent)]
-        odd = mass - np.floor(mass)
+        odd = mass - np.floor(mass)  # the chance of one child more than the whole part of `mass`
         draw += _GOLDEN
         draw -= np.floor(draw)
         one_more = ahead < odd
-        within = draw * odd if one_more else odd + draw * (1 - odd)
-        ahead += 1 - odd if one_more else -odd
-        for state in range(states):
+        within = draw * odd if one_more else odd + draw * (1 - odd)  # like `ahead`, for this parent alone
+        ahead += (1 - odd) if one_more else -odd
+        for state in range(states):  # with no branch, since `stays` cannot be predicted
             at = np.uint64(state * count + parent)
             stays = within < scratch.chances[at] or scratch.chances[at] == 1
             stays &= chosen < rule.width
             within -= scratch.chances[at]
             within += 1.0 if stays else 0.0
-            scratch.parents[np.uint64(chosen)] = parent  # written either way, which saves a branch
+            scratch.parents[np.uint64(chosen)] = parent  # it is overwritten unless this one stays
             scratch.states[np.uint64(chosen)] = state
             chosen += 1 if stays else 0
             least_dropped = min(least_dropped, np.inf if stays else scratch.costs[at])
@@ -150,7 +151,7 @@ def choose(swarm: Swarm, rule: Rule, states: int, scratch: Scratch) -> int:
 
 @inline
 def score(swarm: Swarm, rule: Rule, chosen: int, worst: float, scratch: Scratch) -> None:
-    """Those that have stayed by chance make up for the others: their weight is divided by that chance."""
+    """Write the scores of those that stay. One that stays by chance has its weight divided by that chance."""
     count = swarm.tally[0].count
     for child in range(chosen):
         parent = np.uint64(scratch.parents[child])

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from msrf_graph.backends.shared.arrays import table_sizes
 from msrf_graph.errors import ImpossibleEvidence
 from msrf_graph.kernels import inline, loop
 from msrf_graph.model.assembly import starts_of
@@ -42,13 +43,8 @@ class Reduced(NamedTuple):
 class Entries(NamedTuple):
     """Scratch for a list of entries of one table."""
 
-    places: np.ndarray
-    chances: np.ndarray
-
-
-def table_sizes(field: Field) -> np.ndarray:
-    """The entries (C,) of each clique's table."""
-    return np.diff(field.cliques.tables, append=len(field.cliques.costs))[field.cliques.kinds]
+    places: np.ndarray  # from the table's start
+    chances: np.ndarray  # the product of the chances of the entry's states
 
 
 def room_for_entries(field: Field) -> Entries:
@@ -65,7 +61,7 @@ def own_cost(field: Field, chances: np.ndarray) -> float:
 def reduced(field: Field, order: np.ndarray, chances: np.ndarray) -> Reduced:
     """The tables on the variables of `order`, with the others averaged by their flat `chances`."""
     cliques = field.cliques
-    numbers = np.full(len(field.cardinalities), -1, np.int32)
+    numbers = np.full(len(field.cardinalities), -1, np.int32)  # each variable's place in the order
     numbers[order] = np.arange(len(order))
     is_kept = numbers >= 0
     owners = numbers.repeat(field.cardinalities)
@@ -73,14 +69,14 @@ def reduced(field: Field, order: np.ndarray, chances: np.ndarray) -> Reduced:
     states = states[np.argsort(owners[states], kind="stable")]
     chances = np.where(owners >= 0, 0.0, chances)
     constant = field.constant + own_cost(field, chances)
-    chances[states] = 1
+    chances[states] = 1  # so that `list_entries` lists every allowed state of a kept variable
 
     # A clique that keeps one variable joins that one's own costs, and one that keeps none is a constant.
     counts = np.where(is_kept, field.allowed(), 1).astype(np.int64)
     arities = np.add.reduceat(is_kept[cliques.variables], cliques.starts[:-1], dtype=np.int64)
     sizes = np.multiply.reduceat(counts[cliques.variables], cliques.starts[:-1])
     stays = arities > 1
-    targets = np.maximum.reduceat(numbers[cliques.variables], cliques.starts[:-1])
+    targets = np.maximum.reduceat(numbers[cliques.variables], cliques.starts[:-1])  # each one's new table
     targets[stays] = len(order) + np.arange(np.count_nonzero(stays))
     scopes = numbers[cliques.variables[stays.repeat(np.diff(cliques.starts))]]
     starts = starts_of(np.append(np.ones(len(order), np.int64), arities[stays]))
@@ -91,6 +87,7 @@ def reduced(field: Field, order: np.ndarray, chances: np.ndarray) -> Reduced:
     rooms = room_for_entries(field), room_for_entries(field)
     _average(cliques, is_kept, chances, places[targets], costs, *rooms)
 
+    # Each table's least cost goes into the constant.
     least = np.minimum.reduceat(costs, places)
     constant += float(least.sum())
     if constant == np.inf:

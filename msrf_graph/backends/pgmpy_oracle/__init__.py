@@ -4,6 +4,7 @@ pgmpy works in weights and does not rescale. So it gets one scaled table for eac
 with the evidence already applied, and an answer that underflow may have spoiled is refused.
 """
 
+import itertools
 import math
 import operator
 import warnings
@@ -24,6 +25,7 @@ from msrf_graph.model.field import Field
 MAX_VARIABLES = 150
 MAX_ENTRIES = 1 << 24
 _SAFE_COST = 650  # exp(-650) is still a normal float64
+_MOST_EXPONENT = 700  # and exp(700) is still finite
 
 
 @attrs.frozen
@@ -40,7 +42,8 @@ class Pgmpy(Backend):
     def marginals(self, field: Field, rng: np.random.Generator) -> Solution:
         field = field.tabulated()
         network = _Network(field)
-        marginals, log_z = np.zeros(len(field.unary)), -network.shift
+        log_z = -network.shift
+        marginals = np.zeros(len(field.unary))
         marginals[field.offsets[:-1] + network.states] = 1
         for part in network.components():
             for variable in part:
@@ -73,6 +76,12 @@ class Pgmpy(Backend):
 
 
 class _Network:
+    """A field's tables on its free variables, one for each scope. A `part` is a connected component.
+
+    `states` (V,) starts with the evidence. `shift` is the sum of the tables' least costs, which scaling takes
+    off them.
+    """
+
     def __init__(self, field: Field) -> None:
         free = field.allowed() > 1
         if free.sum() > MAX_VARIABLES or estimate(field).work > MAX_ENTRIES:
@@ -82,14 +91,14 @@ class _Network:
             )
         self.states = cheapest(field.offsets, field.unary)
         self.tables: dict[tuple[int, ...], np.ndarray] = {(): np.array(field.constant)}
-        terms = [
-            (np.array([v]), field.unary[field.offsets[v] : field.offsets[v + 1]]) for v in range(len(free))
-        ]
+        own_costs = np.split(field.unary, field.offsets[1:])[:-1]
+        terms = [(np.array([variable]), costs) for variable, costs in enumerate(own_costs)]
         terms += [(field.scope(clique), field.table(clique)) for clique in range(len(field.cliques.kinds))]
         for scope, costs in terms:
-            scope = scope[field.cardinalities[scope] > 1]
-            index = tuple(slice(None) if free[v] else self.states[v] for v in scope)
-            costs, scope = costs.reshape(field.cardinalities[scope])[(*index, ...)], scope[free[scope]]
+            scope = scope[field.cardinalities[scope] > 1]  # numpy allows only so many axes
+            given = tuple(slice(None) if free[v] else self.states[v] for v in scope)
+            costs = costs.reshape(field.cardinalities[scope])[(*given, ...)]
+            scope = scope[free[scope]]
             key = tuple(sorted(scope.tolist()))
             self.tables[key] = self.tables.get(key, 0) + costs.transpose(np.argsort(scope))
         self.shift = float(sum(costs.min() for costs in self.tables.values()))
@@ -109,6 +118,7 @@ class _Network:
         return (sorted(part) for part in nx.connected_components(graph))
 
     def _scaled(self, part: list[int]) -> dict[tuple[int, ...], np.ndarray]:
+        """A component's tables, each less its least cost."""
         return {
             scope: costs - costs.min() for scope, costs in self.tables.items() if scope and scope[0] in part
         }
@@ -124,7 +134,7 @@ class _Network:
         """Underflow takes under exp(-_SAFE_COST) from each configuration, or nothing if costs are small."""
         worst = sum(costs[costs < np.inf].max() for costs in self._scaled(part).values())
         lost = sum(math.log(len(self.tables[variable,])) for variable in part) - _SAFE_COST
-        if not math.isfinite(weight) or (worst > _SAFE_COST and weight < math.exp(min(lost, 700))):
+        if not math.isfinite(weight) or (worst > _SAFE_COST and weight < math.exp(min(lost, _MOST_EXPONENT))):
             raise Unsupported("these costs are too far apart for pgmpy's weights")
         if not weight:
             raise ImpossibleEvidence
@@ -137,9 +147,8 @@ class _Network:
         from pgmpy.models import DiscreteMarkovNetwork
 
         if part[0] not in self._engines:
-            model = DiscreteMarkovNetwork(
-                [(a, b) for scope in self._scaled(part) for a in scope for b in scope if a < b]
-            )
+            edges = [edge for scope in self._scaled(part) for edge in itertools.combinations(scope, 2)]
+            model = DiscreteMarkovNetwork(edges)
             model.add_nodes_from(part)
             model.add_factors(*self._factors(part))
             self._engines[part[0]] = VariableElimination(model)
@@ -151,14 +160,16 @@ class _Network:
 
     def maximise(self, part: list[int]) -> None:
         """Set a component's `states` by pgmpy's factor algebra: its `map_query` builds the whole joint."""
-        factors, products = self._factors(part), []
-        for variable in (variable for variable in self._order if variable in part):
+        factors = self._factors(part)
+        products = []
+        order = [variable for variable in self._order if variable in part]
+        for variable in order:  # eliminate
             product = reduce(operator.mul, [factor for factor in factors if variable in factor.variables])
             factors = [factor for factor in factors if variable not in factor.variables]
             factors.append(product.maximize([variable], inplace=False))
             products.append((variable, product))
-        self._check(part, float(products[-1][1].values.max()))
-        for variable, product in reversed(products):
+        self._check(part, float(product.values.max()))
+        for variable, product in reversed(products):  # backtrack
             given = tuple(
                 slice(None) if other == variable else self.states[other] for other in product.variables
             )

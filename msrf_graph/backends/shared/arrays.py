@@ -7,11 +7,12 @@ import numpy as np
 from msrf_graph.kernels import exp, inline, kernel
 from msrf_graph.kernels.interpreting import interpretable
 from msrf_graph.model.cliques import Cliques
+from msrf_graph.model.configurations import Shape
 from msrf_graph.model.field import Field
 from msrf_graph.model.grouping import group
 from msrf_graph.model.memory import remembered_by_scopes
 
-_RUN = 16
+_RUN = 16  # consecutive indices, from which a block copy is quicker than a gather
 
 
 class Incidence(NamedTuple):
@@ -47,6 +48,16 @@ def _incidence(cliques: Cliques) -> Incidence:
     return incident
 
 
+def shape_of(field: Field, scopes: np.ndarray) -> Shape:
+    """The numbers of states along the axes of like `scopes` (n, arity), such as a family's."""
+    return tuple(field.cardinalities[scopes[0]].tolist())
+
+
+def table_sizes(field: Field) -> np.ndarray:
+    """The number of entries (C,) in each clique's table."""
+    return np.diff(field.cliques.tables, append=len(field.cliques.costs))[field.cliques.kinds]
+
+
 @interpretable
 @kernel
 def cheapest(offsets: np.ndarray, costs: np.ndarray) -> np.ndarray:
@@ -67,7 +78,8 @@ def lowest(field: Field, costs: np.ndarray) -> np.ndarray:
 @inline
 def to_weights(costs: np.ndarray, count: int, scale: float) -> float:
     """Turn costs[:count] into exp(-scale * cost), the largest being 1, and return their sum."""
-    low, weight = np.inf, 0.0
+    low = np.inf
+    weight = 0.0
     for i in range(count):
         low = min(low, costs[i])
     for i in range(count):
@@ -120,12 +132,10 @@ def radius(table: np.ndarray) -> int:
 
     Such a table, as Potts's and the truncated ones are, has messages that are linear in the labels.
     """
-    if (
-        table.ndim != 2
-        or len(table) != table.shape[1]
-        or (top := table[0, -1]) == np.inf
-        or top < table.max()
-    ):
+    if table.ndim != 2 or len(table) != table.shape[1]:
+        return 0
+    top = table[0, -1]
+    if top == np.inf or top < table.max():
         return 0
     rows, columns = np.nonzero(table != top)
     reach = int(np.abs(rows - columns).max(initial=0)) + 1

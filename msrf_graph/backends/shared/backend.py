@@ -25,12 +25,12 @@ class Solution:
     """
 
     values: np.ndarray = attrs.field(factory=lambda: np.empty(0))
-    exact: bool = False
-    converged: bool = True
+    exact: bool = False  # proved, but for rounding
+    converged: bool = True  # if not, the query warns
     log_z: float | None = None
     lower_bound: float | None = None  # proved: on the least energy for `most_probable`, and else on ln Z
-    r_hat: float | None = None
-    trace: Sequence[float] = ()
+    r_hat: float | None = None  # how far a sampler's chains disagree; near 1 if they mix
+    trace: Sequence[float] = ()  # the method's own measure of progress, step by step
     advice: str = ""  # for the warning, if it did not converge
     backend: str = ""  # set by a backend that hands the work to another
     ends: np.ndarray | None = None  # (chains, V) where a sampler's chains stopped
@@ -98,6 +98,7 @@ class Run:
         raise NotImplementedError
 
     def finish(self) -> Solution:
+        """Step until it is done, and return the answer."""
         while not self.done:
             self.step()
         return self.solution()
@@ -140,18 +141,23 @@ def installed(query: str) -> list[str]:
 
 def setting(default: Any, low: float, below: float = math.inf) -> Any:
     """A numeric setting in [low, below). It must be a whole number if `low` is an int."""
-    kind, word = (numbers.Integral, "a whole number") if isinstance(low, int) else (numbers.Real, "a number")
+    is_whole = isinstance(low, int)
+
+    def is_valid(value: Any) -> bool:
+        if value is None:
+            return default is None
+        if not isinstance(value, numbers.Integral if is_whole else numbers.Real):
+            return False
+        return low <= float(value) and (float(value) < below or below == math.inf)
 
     def check(backend: Backend, attribute: Any, value: Any) -> None:
-        if value is None and default is None:
+        if is_valid(value):
             return
-        if not isinstance(value, kind) or not (
-            low <= float(value) and (float(value) < below or below == math.inf)
-        ):
-            limit = f"at least {low:g}" + (f" and below {below:g}" if below < math.inf else "")
-            raise ModelError(
-                f"{type(backend).__name__}'s {attribute.name} must be {word} {limit}, not {value!r}"
-            )
+        wanted = "a whole number" if is_whole else "a number"
+        wanted += f" at least {low:g}"
+        if below < math.inf:
+            wanted += f" and below {below:g}"
+        raise ModelError(f"{type(backend).__name__}'s {attribute.name} must be {wanted}, not {value!r}")
 
     validator: Callable[..., None] = check
     return attrs.field(default=default, validator=validator)

@@ -25,7 +25,7 @@ class Band(NamedTuple):
 
 @inline
 def _start(band: Band, target: int, source: int) -> int:
-    """Of an entry's row, in `values`."""
+    """Where the row of the tables' entry for these two states starts in `values`."""
     entry = source * band.states + target if band.transposed else target * band.states + source
     return band.entries[entry] * band.width
 

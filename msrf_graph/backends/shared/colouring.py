@@ -9,7 +9,7 @@ from msrf_graph.model.field import Field
 from msrf_graph.model.grouping import Groups, group
 from msrf_graph.model.memory import remembered_by_scopes
 
-_BITS = 62  # a clique keeps the first colours as bits. Of later ones it keeps only the highest
+_BITS = 62  # a clique keeps its first colours as bits of an int64. Of later ones it keeps only the highest
 
 
 @remembered_by_scopes
@@ -48,6 +48,7 @@ def colour(cliques: Groups, count: int) -> np.ndarray:
 def _colour(
     starts: np.ndarray, cliques: np.ndarray, bits: np.ndarray, highest: np.ndarray, colours: np.ndarray
 ) -> None:
+    # Each item takes the first colour that none of its cliques has. `bits` and `highest` (C,) start as zeros.
     for item in range(len(colours)):
         own = cliques[starts[item] : starts[item + 1]]
         taken = 0

@@ -24,26 +24,33 @@ def descend(field: Field, states: np.ndarray) -> np.ndarray:
     own = np.array(states, np.int32) if model is field else model.completed(states)
     conditionals = Conditionals(model, own)
     _take_modes(conditionals)
-
-    movable = ejection.movable(model)
-    if len(movable):
-        walks = ejection.walks_among(model, movable, np.zeros(len(model.unary), bool))
-        beta = 1 / typical_cost(model)
-        calls = 1 + len(movable) // _ATTEMPTS
-        for first in range(0, _MOST_ROUNDS * calls, calls):
-            accepted = 0
-            for position in range(first, first + calls):
-                checkpoint()
-                accepted += ejection.attempt(
-                    conditionals.terms, conditionals.now, walks, _ATTEMPTS, beta, True, position
-                )
-            if not accepted:
-                break
-            _take_modes(conditionals)
+    _take_ejection_chains(conditionals)
     return own[: len(field.cardinalities)]
 
 
+def _take_ejection_chains(conditionals: Conditionals) -> None:
+    """Rounds of ejection chains that lower the energy, each followed by single changes."""
+    field = conditionals.field
+    movable = ejection.movable(field)
+    if not len(movable):
+        return
+    walks = ejection.walks_among(field, movable, np.zeros(len(field.unary), bool))
+    beta = 1 / typical_cost(field)
+    calls = 1 + len(movable) // _ATTEMPTS  # in a round
+    for first in range(0, _MOST_ROUNDS * calls, calls):
+        accepted = 0
+        for position in range(first, first + calls):
+            checkpoint()
+            accepted += ejection.attempt(
+                conditionals.terms, conditionals.now, walks, _ATTEMPTS, beta, True, position
+            )
+        if not accepted:
+            return
+        _take_modes(conditionals)
+
+
 def _take_modes(conditionals: Conditionals) -> None:
+    """Sweep until no variable changes. Those of opaque families are slow, since Python asks their costs."""
     field = conditionals.field
     is_slow = slow_variables(field)[: field.declared]
     compiled = np.flatnonzero(~is_slow).astype(np.uint32)

@@ -26,9 +26,10 @@ def typical_cost(field: Field) -> float:
     A median, since users often stand one huge cost in for a constraint.
     """
     low, high, _ = field.ranges()
-    medians = [
-        float(np.median(ranges[ranges > 0])) for ranges in (high - low, unary_ranges(field)) if ranges.any()
-    ]
+    medians = []
+    for ranges in (high - low, unary_ranges(field)):
+        if ranges.any():
+            medians.append(float(np.median(ranges[ranges > 0])))
     return min(medians, default=1.0)
 
 
@@ -45,7 +46,10 @@ def unary_ranges(field: Field) -> np.ndarray:
 
 
 def excess(field: Field, states: np.ndarray, unit: float) -> float:
-    """What a gap to a bound is small or large beside. `unit` is the typical cost. Families do not count."""
+    """How far the energy is above that of every term at its least: the scale for a gap to a bound.
+
+    `unit` is the typical cost. Families do not count.
+    """
     return capped_excess(field, states, _LARGEST_SHARE * unit)
 
 

@@ -12,12 +12,12 @@ from msrf_graph.backends.junction_tree import MAX_MEMORY
 from msrf_graph.backends.shared.backend import Solution, setting
 from msrf_graph.backends.shared.feasibility import has_constraints, plain_sums
 from msrf_graph.backends.solvers.job import External, Reader
-from msrf_graph.backends.solvers.terms import count_places, terms_of
+from msrf_graph.backends.solvers.terms import terms_of, total_arity
 from msrf_graph.errors import ImpossibleEvidence, TooLarge, Unsupported
 from msrf_graph.model.family import Family
 from msrf_graph.model.field import Field
 
-_MOST_PLACES = 1_000_000  # whose formula is written in a few seconds
+_MOST_ARITY = 1_000_000  # over all cliques. The formula for so many is written in a few seconds
 _MOST_WEIGHTED = 0.1  # the share of the tables that may have finite costs
 _HIGHEST_COST = 700.0  # whose weight a float64 can hold
 
@@ -43,7 +43,7 @@ class Ganak(External):
     @classmethod
     def suits(cls, field: Field) -> bool:
         """Whether its cliques do little but forbid. Only then can it pass the junction tree."""
-        if not cls.installed() or count_places(field) > _MOST_PLACES or not has_constraints(field):
+        if not cls.installed() or total_arity(field) > _MOST_ARITY or not has_constraints(field):
             return False
         low, high, _ = field.ranges()
         has_few_weights = np.count_nonzero(high > low) <= _MOST_WEIGHTED * len(low)

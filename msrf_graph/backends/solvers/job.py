@@ -14,8 +14,8 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from msrf_graph.backends.shared.arrays import table_sizes
 from msrf_graph.backends.shared.backend import Backend, Solution
-from msrf_graph.backends.solvers.terms import table_sizes
 from msrf_graph.errors import TooLarge, Unsupported
 from msrf_graph.kernels import checkpoint
 from msrf_graph.model.field import Field
@@ -60,7 +60,7 @@ class Job:
         started.append(self._process)
 
     def poll(self) -> Solution | None:
-        """The answer, if the solver has ended or its time is up."""
+        """The answer, if the solver has ended or its time is up, and else None."""
         if self._outcome is None and self._process.poll() is None and time.monotonic() < self._deadline:
             return None
         return self.stop()

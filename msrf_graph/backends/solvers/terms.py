@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from msrf_graph.backends.shared.arrays import table_sizes
 from msrf_graph.errors import ImpossibleEvidence
 from msrf_graph.model.assembly import starts_of
 from msrf_graph.model.field import Field
@@ -20,12 +21,7 @@ class Terms(NamedTuple):
     costs: np.ndarray  # all tables end to end, each with its last variable changing fastest
 
 
-def table_sizes(field: Field) -> np.ndarray:
-    """(C,): the entries of each clique's table."""
-    return np.diff(field.cliques.tables, append=len(field.cliques.costs))[field.cliques.kinds]
-
-
-def count_places(field: Field) -> int:
+def total_arity(field: Field) -> int:
     """The sum of all cliques' arities."""
     return len(field.cliques.variables) + sum(family.variables.size for family in field.structured)
 
@@ -35,7 +31,8 @@ def terms_of(field: Field) -> tuple[Terms, float]:
     cliques = field.cliques
     count = len(field.cardinalities)
     sizes = table_sizes(field)
-    entries = np.arange(sizes.sum()) + (cliques.tables[cliques.kinds] - starts_of(sizes)[:-1]).repeat(sizes)
+    shifts = cliques.tables[cliques.kinds] - starts_of(sizes)[:-1]  # from each clique's copy to its table
+    entries = np.arange(sizes.sum()) + shifts.repeat(sizes)
     costs = np.concatenate([field.unary, cliques.costs[entries] * cliques.weights.repeat(sizes)])
 
     sizes = np.concatenate([field.cardinalities, sizes])

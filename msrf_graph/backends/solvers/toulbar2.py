@@ -8,16 +8,17 @@ import attrs
 import numpy as np
 
 from msrf_graph.backends.junction_tree import MAX_MEMORY
+from msrf_graph.backends.shared.arrays import table_sizes
 from msrf_graph.backends.shared.backend import Solution, setting
 from msrf_graph.backends.solvers.job import External, Reader
-from msrf_graph.backends.solvers.terms import count_places, table_sizes, terms_of
+from msrf_graph.backends.solvers.terms import terms_of, total_arity
 from msrf_graph.errors import ImpossibleEvidence, ModelError, NoSolutionFound
 from msrf_graph.model.evidence import ByNode, states_of
 from msrf_graph.model.field import Field
 
 # A model within both is loaded in a few seconds.
-_MOST_PLACES = 200_000
-_MOST_ENTRIES = 10_000_000
+_MOST_ARITY = 200_000  # over all cliques
+_MOST_ENTRIES = 10_000_000  # of their tables
 
 _ROUNDING = 1e-14  # of a long sum
 
@@ -51,7 +52,7 @@ class Toulbar2(External):
         """Whether it can start soon. A proof is likely if its first bound is within ten typical costs."""
         if not cls.installed():
             return False
-        return count_places(field) <= _MOST_PLACES and int(table_sizes(field).sum()) <= _MOST_ENTRIES
+        return total_arity(field) <= _MOST_ARITY and int(table_sizes(field).sum()) <= _MOST_ENTRIES
 
     def _prepare(self, field: Field, tables: Field) -> tuple[dict[str, Any], Reader]:
         terms, constant = terms_of(tables)
@@ -80,8 +81,10 @@ def _read(
     bound = 0.0
     for one_pass in log.split("unit ")[1:]:
         unit = float(one_pass.partition("\n")[0])
-        bound = max([bound, *(unit * int(units) for units in _BOUND.findall(one_pass))])
-        found += [np.array(line.split(), np.int32) for line in _ASSIGNMENT.findall(one_pass)[-1:]]
+        for units in _BOUND.findall(one_pass):
+            bound = max(bound, unit * int(units))
+        if assignments := _ASSIGNMENT.findall(one_pass):
+            found.append(np.array(assignments[-1].split(), np.int32))
     if not found:
         raise NoSolutionFound(f"toulbar2 has no assignment, since {trouble}")
 

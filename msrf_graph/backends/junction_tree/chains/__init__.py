@@ -45,9 +45,8 @@ def smoothed(chains: Chains, pairs: bool = False, weights: np.ndarray | None = N
     forward, costs = in_costs.forward(chains, minimise=False)
     backward = in_costs.forward(chains.reversed(), minimise=False)[0][::-1]
     with np.errstate(invalid="ignore"):
-        marginals = _probabilities(
-            np.where(chains.unary < np.inf, forward + backward - chains.unary, np.inf), scales
-        )
+        both_ways = np.where(chains.unary < np.inf, forward + backward - chains.unary, np.inf)
+        marginals = _probabilities(both_ways, scales)
     return Smoothed(-costs, marginals, _pair_marginals(chains, forward, backward, scales) if pairs else None)
 
 
@@ -89,6 +88,7 @@ def _probabilities(costs: np.ndarray, scales: np.ndarray | None = None) -> np.nd
 def _pair_marginals(
     chains: Chains, forward: np.ndarray, backward: np.ndarray, scales: np.ndarray | None
 ) -> np.ndarray:
+    """p(x_t-1, x_t), laid out like `Chains.pair`. For a shared table it is summed over the steps."""
     pairs = np.zeros(chains.pair.shape)
     later_steps = np.flatnonzero(~chains.is_first)
     size = max(_PAIRS_AT_ONCE // pairs[0].size, 1)

@@ -23,8 +23,20 @@ def forward(chains: Chains, minimise: bool) -> tuple[np.ndarray, np.ndarray]:
     message = simd.aligned(states + WIDTH)
     for first, last in chains.stretches():
         chain = np.searchsorted(chains.starts, first) - 1  # the one before a chain that starts at `first`
-        arguments = chains.each_state, chains.unary, tables, stride, chains.is_bound, minimise
-        _forward(*arguments, first, last, chain, message, costs, totals)
+        _forward(
+            chains.each_state,
+            chains.unary,
+            tables,
+            stride,
+            chains.is_bound,
+            minimise,
+            first,
+            last,
+            chain,
+            message,
+            costs,
+            totals,
+        )
     return costs, totals
 
 
@@ -64,6 +76,10 @@ def _forward(
     costs: np.ndarray,
     totals: np.ndarray,
 ) -> None:
+    """Fill rows first..last-1 of `costs` (N, K), and add what is levelled off them to `totals` (chains,).
+
+    Step t has its table at `tables[t * stride:]`. `message` is scratch.
+    """
     for step in range(first, last):
         own = costs[step]
         if is_bound[step]:
@@ -92,9 +108,8 @@ def _send(
     for x in range(0, row, WIDTH):
         least = simd.splat(message, np.inf)
         for w in range(len(each_state)):
-            least = simd.minimum(
-                simd.splat(message, before[w]) + simd.load(tables, table + w * row + x), least
-            )
+            cost = simd.splat(message, before[w]) + simd.load(tables, table + w * row + x)
+            least = simd.minimum(cost, least)
         if not minimise:
             weight = simd.splat(message, 0.0)
             for w in range(len(each_state)):
@@ -129,6 +144,10 @@ def _backtrack(
     last: int,
     states: np.ndarray,
 ) -> None:
+    """Choose states[first:last], from the last back, each given the one after it.
+
+    `columns` (1 or N, K, K) is the transposed tables. `nothing` (K,) stands for one at the end of a chain.
+    """
     later = states[last]
     for step in range(last - 1, first - 1, -1):
         own = costs[step]

@@ -20,22 +20,22 @@ from msrf_graph.backends.junction_tree.chains.layout import Chains, in_vectors
 from msrf_graph.backends.junction_tree.vectors import WIDTH, padded
 from msrf_graph.kernels import exp, in_parallel, inline, loop
 
-_LEAST_SUM = 1e-60
+_LEAST_SUM = 1e-60  # of s. With the next, it keeps the share that a lost weight had below 1e-148
 _MOST_BETA = 1e100
 _FLOOR = 1e-140  # above all that one step of beta can lose: 1e-308 * _MOST_BETA / _LEAST_SUM
 _NEGLIGIBLE = 1e-120  # a probability below it may be nothing but floors
 _MIXING = 1e-50  # if no entry of A is below it, beta is under its inverse, and need not be looked at
 _TIME_TO_LOG = 1e200  # a product of sums is turned into its logarithm before it can leave floating point
-_WEIGHTS_A_PART = 1 << 17
+_WEIGHTS_A_PART = 1 << 17  # for one thread at a time
 _NO_ROWS = np.empty((0, 0))
 
 
 class _Forward(NamedTuple):
     log_z: np.ndarray  # (chains,)
-    table: np.ndarray  # A
-    weights: np.ndarray  # e
-    alpha: np.ndarray
-    sums: np.ndarray
+    table: np.ndarray  # (K, K) A
+    weights: np.ndarray  # (N, K) e
+    alpha: np.ndarray  # (N, K)
+    sums: np.ndarray  # (N,) s
 
 
 def smoothed(
@@ -57,13 +57,14 @@ def smoothed(
 
 def log_partitions(chains: Chains) -> np.ndarray | None:
     found = _forward(chains)
-    if found is None or not (found.table.min() >= _MIXING or _backward(chains, found, _NO_ROWS)):
+    if found is None:
         return None
-    return found.log_z
+    is_proved = found.table.min() >= _MIXING or _backward(chains, found, _NO_ROWS)
+    return found.log_z if is_proved else None
 
 
 def filtered(chains: Chains) -> tuple[np.ndarray, np.ndarray] | None:
-    """Beta speaks only for whole chains, so this needs a table that mixes."""
+    """Each chain's ln Z, and alpha / s. The proof by beta is for whole chains, so the table must mix."""
     found = _forward(chains)
     if found is None or found.table.min() < _MIXING:
         return None
@@ -139,6 +140,7 @@ def _step_forward(
     alpha: np.ndarray,
     sums: np.ndarray,
 ) -> bool:
+    """Fill in `alpha` and `sums` for steps first..last-1, from the `rows` of A. False if a sum is tiny."""
     total = sums[first - 1]
     for step in range(first, last):
         own = alpha[step]
@@ -173,6 +175,10 @@ def _step_backward(
     sent: np.ndarray,
     ahead: np.ndarray,
 ) -> bool:
+    """Carry `beta` (K,) from step last-1 back to first, by the `columns` of A. False if it was ever huge.
+
+    Each step's `weights` become its marginals. `sent` (K,) is scratch.
+    """
     too_large = False
     for step in range(last - 1, first - 1, -1):
         own = weights[step]

@@ -22,7 +22,7 @@ class Chains:
     pair: np.ndarray
     """(1, K, K), which all neighbours share; or (N, K, K), where table t is on the steps t - 1 and t."""
     starts: np.ndarray
-    """(chains + 1,): each chain's first step, and last N."""
+    """(chains + 1,): each chain's first step, and then N."""
 
     @property
     def shares_a_table(self) -> bool:
@@ -63,6 +63,7 @@ class Chains:
 def in_vectors(tables: np.ndarray, filling: float) -> np.ndarray:
     """Tables (..., K, K), flat, with each row filled up to whole vectors."""
     states = tables.shape[-1]
-    padded = np.full((*tables.shape[:-1], states + -states % WIDTH), filling)
+    spare = -states % WIDTH
+    padded = np.full((*tables.shape[:-1], states + spare), filling)
     padded[..., :states] = tables
     return padded.ravel()

@@ -49,6 +49,7 @@ def can_move(family: Family, declared: int) -> bool:
 
 @remembered_by_scopes
 def _keeping(field: Field, moves: bool) -> Callable[[Family], bool]:
+    """The `keep` for `Field.expanded`. It is remembered, so that the expansion is too."""
     cardinalities = field.cardinalities
     declared = field.declared
 
@@ -124,10 +125,12 @@ class Conditionals:
         return costs
 
     def change(self, variable: int, state: int) -> None:
+        """Give a variable another state. Any that are derived from it follow."""
         if state != self.states[variable]:
             updates.change_one(self.terms, self.derived, self.now, int(variable), int(state))
 
     def _opaque_costs(self, variable: int) -> np.ndarray:
+        """What the opaque families cost (K,) at each of a variable's states."""
         field = self.field
         options = np.arange(field.cardinalities[variable])
         costs = np.zeros(len(options))

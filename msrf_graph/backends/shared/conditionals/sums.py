@@ -1,6 +1,8 @@
 """The cliques of every family that offers `sums`, end to end, and what one change does to one of them.
 
-A *total* is one slot of one clique, and a *place* is one axis of one clique.
+Such a clique has some running *totals*, one for each of its *slots*. Each variable adds a *term* to one of
+them, both chosen by its state. The cost is a table's entry for each total, or a compiled function of them
+all, the clique's *link*. A *place* is one axis of one clique.
 """
 
 from typing import Any, NamedTuple
@@ -15,7 +17,7 @@ from msrf_graph.model.field import Field
 from msrf_graph.model.grouping import group
 from msrf_graph.model.memory import remembered
 
-_UNBOUNDED = 1 << 62
+_UNBOUNDED = 1 << 62  # the ceiling of a total that may be as high as it likes
 
 # `first_total` is its clique's, and `first_term` is where its state 0 is in `slots` and `terms`.
 PLACE = record("variable", "first_total", "first_term")
@@ -42,11 +44,11 @@ class FlatSums(NamedTuple):
 
     starts: np.ndarray
     members: np.ndarray
-    places: np.ndarray
-    totals: np.ndarray
-    slots: np.ndarray  # int32, counted from the clique's first total
-    terms: np.ndarray
-    costs: np.ndarray
+    places: np.ndarray  # PLACE records
+    totals: np.ndarray  # TOTAL records
+    slots: np.ndarray  # int32, for each state of each place: its total, counted from the clique's first
+    terms: np.ndarray  # and what it adds to that
+    costs: np.ndarray  # the totals' tables
 
 
 @remembered
@@ -59,6 +61,7 @@ def flat_sums(field: Field) -> FlatSums | None:
     places = [_places(family, sums) for family, sums in zip(families, offered)]
     totals = [_totals(sums) for sums in offered]
 
+    # Move each family's indices past those of the families before it.
     before = np.zeros(4, np.int64)
     for own_places, own_totals, sums in zip(places, totals, offered):
         first_place, first_total, first_term, first_cost = before

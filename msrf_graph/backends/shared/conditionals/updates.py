@@ -27,9 +27,11 @@ class Terms(NamedTuple):
 
 
 class Configuration(NamedTuple):
-    unary: np.ndarray
+    """A state of every variable, and what follows from those. The kernels call it `now`."""
+
+    unary: np.ndarray  # the field's
     states: np.ndarray  # (V,) int32
-    codes: np.ndarray  # (C,)
+    codes: np.ndarray  # (C,) where each clique's cost is in `Cliques.costs`
     values: np.ndarray  # of the totals
 
 
@@ -38,7 +40,7 @@ class Derived(NamedTuple):
 
     defines: np.ndarray  # (C,) the derived variable that a clique defines, or -1
     feeds: np.ndarray  # (V,) whether a variable is an input of a derived one
-    queue: np.ndarray  # (V,) a ring of the variables that have changed, and whose outputs have yet to
+    queue: np.ndarray  # (V,) a ring of the changed variables whose outputs have yet to follow
     queued: np.ndarray  # (V,) bool
 
 
@@ -130,7 +132,8 @@ def _assign_and_follow(
             output = np.int64(derived.defines[clique])
             if output < 0 or costs[now.codes[clique]] == 0:
                 continue
-            row = now.codes[clique] - now.states[output]  # the output is the last axis
+            # The definition is broken. Its last axis is the output, whose right value is the one of cost 0.
+            row = now.codes[clique] - now.states[output]
             value = 0
             while value + 1 < terms.cliques.cardinalities[output] and costs[row + value] != 0:
                 value += 1

@@ -37,7 +37,7 @@ def constrained(field: Field) -> np.ndarray | None:
     hard = field.ranges().hard  # with the definitions, since a constraint reaches through them
     bound[field.cliques.variables[hard.repeat(np.diff(field.cliques.starts))]] = True
     if sums is not None:
-        hard_start = np.zeros(len(sums.places), bool)
+        hard_start = np.zeros(len(sums.places), bool)  # marks the first place of a clique with a hard total
         hard_start[sums.totals["start"][sums.totals["hard"]]] = True
         in_hard = hard_start[sums.totals["start"][sums.places["first_total"]]]
         bound[sums.places["variable"][in_hard]] = True
@@ -57,4 +57,4 @@ def walks_among(field: Field, variables: np.ndarray, reached: np.ndarray) -> Wal
     locked = np.ones(len(field.cardinalities), bool)
     locked[variables] = False
     steps, old, new, violated = np.zeros((4, LONGEST), np.int64)
-    return Walks(variables, locked, reached, steps, old, new, violated, np.zeros(1, np.int64))
+    return Walks(variables, locked, reached, steps, old, new, violated, position=np.zeros(1, np.int64))

@@ -21,7 +21,7 @@ _NATS_PER_VIOLATION = 2.5  # plus ln K, since one state that mends must outweigh
 _MOST_VIOLATIONS = 8  # so that no weight overflows
 
 _LEAST_GAIN = 1e-9  # in a descent; a smaller one may be rounding
-_POSITIONS = 2.0**62
+_POSITIONS = 2.0**62  # at which a call may start in the random stream
 
 
 class Walks(NamedTuple):
@@ -90,6 +90,7 @@ def _step(
         arity, width = extent(terms, terms.sums, constraint)
         first = (axis + arity - _below(walks, width)) % arity
 
+    # Weigh each change in the window, and choose one by its weight.
     chosen = (-1, -1, 0.0, 0.0)
     all_weight = 0.0
     for offset in range(first, first + width):
@@ -113,7 +114,7 @@ def _step(
             weight = exp(-nats - penalty * min(max(violations, -_MOST_VIOLATIONS), _MOST_VIOLATIONS))
             all_weight += weight
             if wanted < 0:
-                taken = _random(walks) * all_weight < weight  # which leaves each with its share in the end
+                taken = _random(walks) * all_weight < weight  # reservoir sampling
             else:
                 taken = variable == given and state == wanted
             if taken:
@@ -196,7 +197,7 @@ def attempt(
             accept = False
         elif descend:
             accept = beta * rise < -_LEAST_GAIN
-        else:
+        else:  # Metropolis-Hastings, which needs the probability of the walk back
             _settle(terms, now, walks, length, walks.new)
             if _random(walks) < 0.5:
                 for steps in (walks.variables, walks.old, walks.new):

@@ -13,8 +13,8 @@ _NOW = record(
     "heard",  # how much of it the constraints have been told of
     "narrowed",  # the length of `old_bounds`
     "first_waiting",  # `queue` is a ring
-    "waiting",
-    "revised",  # the latest constraint
+    "waiting",  # how many constraints are in it
+    "revised",  # the constraint that was revised last
     "effort",  # steps so far, each of some ten nanoseconds
 )
 _OLD_BOUNDS = record("summand", "low", "high")
@@ -24,7 +24,7 @@ class Domains(NamedTuple):
     """Variable v has states[offsets[v]:offsets[v] + sizes[v]] left, and its removed ones lie behind those."""
 
     sizes: np.ndarray  # (V,)
-    states: np.ndarray
+    states: np.ndarray  # numbered as in `Field.unary`
     places: np.ndarray  # where each state is in `states`
     alive: np.ndarray  # whether each state is left
     trail: np.ndarray  # the removed states, in order
@@ -36,11 +36,11 @@ class Domains(NamedTuple):
     queued: np.ndarray  # whether each constraint does
     supported: np.ndarray  # scratch for a table: for each state, whether an allowed entry has it
     digits: np.ndarray  # scratch for a table: an index into each axis's domain
-    now: np.ndarray  # one record
+    now: np.ndarray  # one `_NOW` record, which a kernel can change in place
 
 
 def full_domains(cliques: Cliques, network: Network) -> Domains:
-    """With every state left, and every constraint waiting."""
+    """The domains with every state left, and every constraint waiting."""
     count = len(network.owners)
     sums = network.sums
     queued = np.concatenate([network.hard, np.ones(len(sums.totals), bool)])

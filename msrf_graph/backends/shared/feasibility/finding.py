@@ -1,16 +1,22 @@
-"""Finds one allowed configuration, near to the preferred states."""
+"""Finds one allowed configuration, near to the preferred states.
+
+1. Parity checks are solved by linear algebra.
+2. A depth-first search, with restarts, meets the tables and totals. After a few restarts it takes turns
+   with WalkSAT.
+3. Opaque families, of which only the cost is known, are repaired by local changes, or else expanded.
+"""
 
 from contextlib import suppress
 
 import attrs
 import numpy as np
 
-from msrf_graph.backends.shared.arrays import cheapest, lowest
-from msrf_graph.backends.shared.feasibility.network import has_constraints, network_of, opaque
+from msrf_graph.backends.shared.arrays import cheapest, lowest, shape_of, table_sizes
+from msrf_graph.backends.shared.feasibility.network import constraint_network, has_constraints, opaque
 from msrf_graph.backends.shared.feasibility.parities import checks_of, meet_checks
 from msrf_graph.backends.shared.feasibility.repair import broken, repair
-from msrf_graph.backends.shared.feasibility.search import ENOUGH, Search
-from msrf_graph.backends.shared.feasibility.walk import Walk
+from msrf_graph.backends.shared.feasibility.search import ENOUGH, DepthFirst
+from msrf_graph.backends.shared.feasibility.walksat import WalkSat
 from msrf_graph.errors import ImpossibleEvidence, NoSolutionFound, TooLarge
 from msrf_graph.model.configurations import table_size
 from msrf_graph.model.family import Family
@@ -24,17 +30,17 @@ _GROWTH = 1.5
 _FIRST_EFFORT = 100_000
 MOST_EFFORT = 300_000_000  # a few seconds
 _PASSES = 16  # over every constraint, which each attempt is allowed on top, so that a large model can finish
-_MOST_PASSES = 128
+_MOST_PASSES = 128  # likewise, for all attempts together
 _FIRST_WALK = 4  # the attempt from which a walk follows each, with as much effort. Puzzles end before it
 _NOISES = 0.5, 0.2, 0.05  # by turns: formulas need much, and variables with many states little
 
-_TIE_BREAK = 1e-3  # of a weight
-_DERIVED_WEIGHT = 1e-6  # they follow from the others, and are chosen only once they have been in a conflict
+_TIE_BREAK = 1e-3  # the share of a variable's weight in the search that its sureness may add
+_DERIVED_WEIGHT = 1e-6  # derived variables follow the others, so are chosen only after a conflict
 _LAST_RESORT = 1e300  # the preference of a state that is allowed, though it was given as `inf`
 
 _QUICK_REPAIRS = 4  # rounds of local search before a family is expanded
-_REPAIRS = 50
-_SMALL_TABLES = 1 << 24  # entries
+_REPAIRS = 50  # and before it gives up
+_SMALL_TABLES = 1 << 24  # entries, up to which a family is worth expanding into tables
 
 
 def allowed_states(field: Field, preferences: np.ndarray, effort: float = MOST_EFFORT) -> np.ndarray:
@@ -58,7 +64,7 @@ def allowed_states(field: Field, preferences: np.ndarray, effort: float = MOST_E
         mended = repair(field, states, preferences, rng)
         changed = (mended != states).astype(float)
         states = _meet_constraints(field, _favouring(field, mended, preferences), changed, effort)
-    raise no_way_in()
+    raise none_found()
 
 
 def refute(field: Field, preferences: np.ndarray) -> None:
@@ -73,7 +79,8 @@ def refute(field: Field, preferences: np.ndarray) -> None:
         unrefuted[:] = [given]
 
 
-def no_way_in() -> NoSolutionFound:
+def none_found() -> NoSolutionFound:
+    """The error for a search that has given up."""
     return NoSolutionFound(
         "found no configuration that the hard constraints allow, but did not prove the evidence impossible; "
         "give an allowed one as init="
@@ -106,7 +113,7 @@ def _favouring(field: Field, states: np.ndarray, preferences: np.ndarray) -> np.
     return preferences
 
 
-def _preferred(field: Field, search: Search, preferences: np.ndarray) -> np.ndarray:
+def _preferred(field: Field, search: DepthFirst, preferences: np.ndarray) -> np.ndarray:
     """Each variable's best state among those that the search has left."""
     return cheapest(field.offsets, np.where(search.alive, preferences, np.inf))
 
@@ -115,7 +122,7 @@ def _meet_constraints(
     field: Field, preferences: np.ndarray, sureness: np.ndarray, effort: float
 ) -> np.ndarray:
     """States that no table or total forbids."""
-    search = Search(field)
+    search = DepthFirst(field)
     if len(checks_of(field).odd):
         states = _meet_parities(field, search, preferences, sureness)
         if field.energy(states) < np.inf:
@@ -124,16 +131,18 @@ def _meet_constraints(
     return field.derive(_search_and_walk(field, search, preferences, sureness, effort))
 
 
-def _meet_parities(field: Field, search: Search, preferences: np.ndarray, sureness: np.ndarray) -> np.ndarray:
+def _meet_parities(
+    field: Field, search: DepthFirst, preferences: np.ndarray, sureness: np.ndarray
+) -> np.ndarray:
     """States that meet the parity checks and, with luck, the other constraints."""
     checks = checks_of(field)
 
-    def completed(search: Search) -> np.ndarray:
+    def completed(search: DepthFirst) -> np.ndarray:
         fixed_or_sure = np.where(search.undecided(), sureness, np.inf)
         return field.derive(meet_checks(checks, _preferred(field, search, preferences), fixed_or_sure))
 
     if checks.in_others.any():  # meet those first, and leave the checks to the remaining bits
-        others = Search(field)
+        others = DepthFirst(field)
         effort = _FIRST_EFFORT + _PASSES * _pass_effort(field)
         outcome, _ = others.run(checks.in_others.astype(float), preferences, 1, effort, len(sureness))
         if outcome == ENOUGH:
@@ -143,9 +152,10 @@ def _meet_parities(field: Field, search: Search, preferences: np.ndarray, surene
 
 
 def _search_and_walk(
-    field: Field, search: Search, preferences: np.ndarray, sureness: np.ndarray, most_effort: float
+    field: Field, search: DepthFirst, preferences: np.ndarray, sureness: np.ndarray, most_effort: float
 ) -> np.ndarray:
-    learnt = network_of(field).constrained.astype(float)
+    """Ever longer searches, from which the weights are kept, by turns with a walk."""
+    learnt = constraint_network(field).constrained.astype(float)
     learnt[field.declared :] *= _DERIVED_WEIGHT
     # At first the surest are chosen first, and the unsure give way. Later ties go by the model's own order,
     # which keeps neighbours together.
@@ -160,30 +170,29 @@ def _search_and_walk(
         if outcome == ENOUGH:
             return _preferred(field, search, preferences)
         spent += effort
-        search = Search(field)
+        search = DepthFirst(field)
         if attempt >= _FIRST_WALK:
-            walk = walk or Walk(field, search.alive.copy(), _preferred(field, search, preferences))
+            walk = walk or WalkSat(field, search.alive.copy(), _preferred(field, search, preferences))
             states = walk.run(effort, _NOISES[(attempt - _FIRST_WALK) % len(_NOISES)])
             if states is not None:
                 return states
             spent += effort
         if spent > most_effort + _MOST_PASSES * one_pass:
             break
-    raise no_way_in()
+    raise none_found()
 
 
 def _pass_effort(field: Field) -> int:
     """About the effort of reading every constraint once."""
-    network = network_of(field)
-    sizes = np.diff(field.cliques.tables, append=len(field.cliques.costs))
-    return int(sizes[field.cliques.kinds[network.hard]].sum()) + len(network.sums.terms) + len(field.unary)
+    network = constraint_network(field)
+    return int(table_sizes(field)[network.hard].sum()) + len(network.sums.terms) + len(field.unary)
 
 
 def _is_worth_expanding(field: Field, family: Family) -> bool:
     """Whether it has a form of its own, or else small tables."""
     if family.offers("expand") and not isinstance(family, GenericFamily):
         return True
-    return len(family) * table_size(tuple(field.cardinalities[family.variables[0]].tolist())) <= _SMALL_TABLES
+    return len(family) * table_size(shape_of(field, family.variables)) <= _SMALL_TABLES
 
 
 @attrs.frozen

@@ -1,4 +1,4 @@
-"""A model's hard constraints, laid out for propagation: its tables that forbid something, and its totals.
+"""A model's *constraint network*, laid out for propagation: its tables that forbid something, and its totals.
 
 A *total* is one slot of one clique of `Family.sums`. Each variable that can add to it is one of its
 *summands*, and each state that adds something is a *term* of that summand. States are numbered as in
@@ -22,8 +22,8 @@ def record(*names: str) -> np.dtype:
     return np.dtype([(name, np.int64) for name in names], align=True)
 
 
-# Each owns the items start:stop of the array that is named before it. `low` and `high` are the least and the
-# most that a summand or a total can be, with the states that are left.
+# A summand owns the terms start:stop, a total those summands, and a clique those totals. `low` and `high` are
+# the least and the most that a summand or a total can be, with the states that are left.
 TERM = record("state", "amount", "summand")
 SUMMAND = record("start", "stop", "variable", "total", "low", "high")
 TOTAL = record("start", "stop", "clique", "low", "high", "widest", "first_ceiling", "last_ceiling")
@@ -32,6 +32,8 @@ CLIQUE = record("start", "stop", "spare")
 
 
 class Totals(NamedTuple):
+    """An array of records for each of the four types above."""
+
     terms: np.ndarray
     summands: np.ndarray
     totals: np.ndarray  # `widest` is the largest of its terms
@@ -91,7 +93,7 @@ def _hard_sums(field: Field) -> list[tuple[np.ndarray, Sums]]:
 
 
 @remembered_by_scopes
-def network_of(field: Field) -> Network:
+def constraint_network(field: Field) -> Network:
     hard = field.ranges().hard
     sums = _joined([_totals(field, *family) for family in _hard_sums(field)])
     variables = np.arange(len(field.cardinalities), dtype=np.int32)
@@ -112,7 +114,7 @@ def _records(kind: np.dtype, **columns: np.ndarray | int) -> np.ndarray:
 
 
 def _totals(field: Field, variables: np.ndarray, sums: Sums) -> Totals:
-    """Those of one family, on `variables` (n, arity)."""
+    """The totals of one family, on `variables` (n, arity)."""
     count, slots, length = sums.costs.shape
     exists = np.arange(sums.terms.shape[2]) < field.cardinalities[variables][..., None]
     amounts = np.minimum(sums.terms, length).astype(np.int64)  # all totals past the table are alike
@@ -129,6 +131,7 @@ def _totals(field: Field, variables: np.ndarray, sums: Sums) -> Totals:
         TERM, state=field.offsets[variable] + state[order], amount=amount, summand=opens.cumsum() - 1
     )
 
+    # The summands: each is a run of terms with one total and one variable.
     start = np.flatnonzero(opens)
     sizes = np.diff(start, append=len(terms))
     always_adds = sizes == field.cardinalities[variable[start]]
@@ -142,6 +145,7 @@ def _totals(field: Field, variables: np.ndarray, sums: Sums) -> Totals:
         high=np.maximum.reduceat(amount, start),
     )
 
+    # The totals, and their ceilings.
     allowed = (sums.costs < np.inf).reshape(-1, length)
     ceilings = np.maximum.accumulate(np.where(allowed, np.arange(length), -1), axis=1)
     each = np.arange(count * slots)
@@ -158,6 +162,7 @@ def _totals(field: Field, variables: np.ndarray, sums: Sums) -> Totals:
     )
     np.maximum.at(totals["widest"], summands["total"], summands["high"])
 
+    # The cliques.
     within = np.minimum(totals["high"], length - 1)
     highest = np.where(allowed[each, within], totals["high"], ceilings[each, within])
     needed = np.where(exists, amounts, length).min(axis=2).sum(axis=1)
@@ -167,7 +172,7 @@ def _totals(field: Field, variables: np.ndarray, sums: Sums) -> Totals:
 
 
 def _joined(families: list[Totals]) -> Totals:
-    """All end to end. Each one's indices are moved, in place, past those that come before it."""
+    """Several families' totals, end to end. Each one's indices are moved, in place, past the earlier ones."""
     nothing = Totals(*(np.empty(0, kind) for kind in (TERM, SUMMAND, TOTAL, CLIQUE, np.int64)))
     before = np.zeros(len(nothing), np.int64)
     for own in families:

@@ -10,17 +10,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from msrf_graph.backends.shared.feasibility.network import network_of
+from msrf_graph.backends.shared.feasibility.network import constraint_network
 from msrf_graph.errors import ImpossibleEvidence
 from msrf_graph.kernels import checkpoint, inline, kernel, loop
 from msrf_graph.model.field import Field
 from msrf_graph.model.grouping import Groups, group
 from msrf_graph.model.memory import remembered_by_scopes
 
-_WORD = 64
+_WORD = 64  # bits
 _MOST_WORDS = 1 << 26  # in the dense matrix: 0.5 GB, enough for a code of some 200,000 bits
 _SLICE = 1 << 28  # operations on words in one call of a kernel, which Ctrl-C has to wait for
-_KEPT = -1
+_KEPT = -1  # in place of the check that settled a bit
 
 
 class Checks(NamedTuple):
@@ -35,8 +35,10 @@ class Checks(NamedTuple):
 @remembered_by_scopes
 def checks_of(field: Field) -> Checks:
     """The totals of binary variables that must be even, or odd, and may be any such value."""
-    network = network_of(field)
+    network = constraint_network(field)
     terms, summands, totals, _, ceilings = network.sums
+
+    # A check allows every second value that its total can have, and no other.
     lengths = totals["last_ceiling"] - totals["first_ceiling"] + 1
     owner = np.arange(len(totals)).repeat(lengths)
     value = np.arange(len(ceilings)) - totals["first_ceiling"][owner]
@@ -75,9 +77,8 @@ def meet_checks(checks: Checks, states: np.ndarray, sureness: np.ndarray) -> np.
     checks_at = _neighbours(bits, owners, len(states))
     bits_in = _neighbours(owners, bits, count)
     candidates = np.flatnonzero(np.diff(checks_at.starts))
-    order, settled_by = _peel(
-        checks_at, bits_in, candidates[np.argsort(-sureness[candidates], kind="stable")]
-    )
+    surest_first = candidates[np.argsort(-sureness[candidates], kind="stable")]
+    order, settled_by = _peel(checks_at, bits_in, surest_first)
     is_left = np.ones(count, bool)
     is_left[settled_by[settled_by >= 0]] = False
     left = np.flatnonzero(is_left & (np.diff(bits_in.starts) > 0))
@@ -150,7 +151,11 @@ def _effects(
     unmet: np.ndarray,
     words: int,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """As rows of bits: which `left` checks each bit changes, with all that it settles; and which must."""
+    """Two sets of the `left` checks, as bits in `words` words.
+
+    The first (bits, words) is those that each bit of `order` changes, together with all the bits that it
+    settles. The second (words,) is those that must change.
+    """
     of_checks = np.zeros((len(unmet), words), np.uint64)
     word, place = np.divmod(np.arange(len(left), dtype=np.uint64), np.uint64(_WORD))
     of_checks[left, word] = np.uint64(1) << place

@@ -36,10 +36,10 @@ def propagate(cliques: Cliques, network: Network, domains: Domains, pause: int) 
             now.revised = dequeue(domains)
             if now.revised < len(network.hard):
                 _revise_table(cliques, network, domains, now.revised)
-            elif not _revise_total(
-                cliques, network, domains, domains.totals[now.revised - len(network.hard)]
-            ):
-                return CONFLICT
+            else:
+                total = domains.totals[now.revised - len(network.hard)]
+                if not _revise_total(cliques, network, domains, total):
+                    return CONFLICT
         else:
             return CONSISTENT
     return PAUSED

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from msrf_graph.backends.shared.feasibility.network import has_constraints, network_of
+from msrf_graph.backends.shared.feasibility.network import constraint_network, has_constraints
 from msrf_graph.backends.shared.feasibility.parities import checks_of
-from msrf_graph.backends.shared.feasibility.search import EXHAUSTED, Search
+from msrf_graph.backends.shared.feasibility.search import EXHAUSTED, DepthFirst
 from msrf_graph.model.field import Field
 from msrf_graph.model.memory import remembered_by_scopes
 
@@ -22,9 +22,9 @@ class _Limits(NamedTuple):
 
 # Of hundreds of configurations, most states are in one. The hardest Sudokus of 9x9 stay well inside the rest.
 _QUICK = _Limits(configurations=200, effort=1_500_000, depth=48)
-_DEEPEST = 100
+_DEEPEST = 100  # open choices, when the caller wants the configurations themselves
 _MOST_STORED = 1 << 24  # states, in all configurations
-_MASKS_KEPT = 4
+_MASKS_KEPT = 4  # in the cache of one model
 
 
 def prune(field: Field) -> Field:
@@ -56,7 +56,7 @@ def allowed_configurations(field: Field, most: int, effort: float) -> np.ndarray
 @remembered_by_scopes
 def _listed(field: Field, given: bytes, limits: _Limits) -> np.ndarray | None:
     """`given` tells queries apart: the result depends on nothing else of their unary costs."""
-    return _all(field, Search(field), np.ones(len(field.cardinalities), bool), limits)
+    return _all(field, DepthFirst(field), np.ones(len(field.cardinalities), bool), limits)
 
 
 @remembered_by_scopes
@@ -66,9 +66,10 @@ def _pruned_masks(field: Field) -> dict[bytes, np.ndarray]:
 
 
 def _alive(field: Field) -> np.ndarray:
-    search = Search(field)
+    """For each state, whether pruning leaves it."""
+    search = DepthFirst(field)
     alive = search.alive.copy()
-    constrained = network_of(field).constrained
+    constrained = constraint_network(field).constrained
     found = _all(field, search, constrained, _QUICK)
     if found is not None:
         alive[constrained.repeat(field.cardinalities)] = False
@@ -76,7 +77,7 @@ def _alive(field: Field) -> np.ndarray:
     return alive
 
 
-def _all(field: Field, search: Search, chosen: np.ndarray, limits: _Limits) -> np.ndarray | None:
+def _all(field: Field, search: DepthFirst, chosen: np.ndarray, limits: _Limits) -> np.ndarray | None:
     """Every allowed configuration of the `chosen` variables, or None."""
     most = min(limits.configurations, _MOST_STORED // (len(chosen) + 1) + 1)
     if _free_bits(field, chosen & search.undecided()) > math.log2(most + 1):
@@ -87,10 +88,14 @@ def _all(field: Field, search: Search, chosen: np.ndarray, limits: _Limits) -> n
 
 
 def _free_bits(field: Field, undecided: np.ndarray) -> int:
-    """If all constraints are parity checks, each at most halves the words: at least 2^this, or none."""
-    if network_of(field).hard.any():
+    """The allowed configurations number at least 2^this, or none. It is 0 but for a model of parity checks.
+
+    Each check at most halves the configurations of the `undecided` (V,) bits.
+    """
+    if constraint_network(field).hard.any():
         return 0
     checks = checks_of(field)
     if checks.in_others.any():
         return 0
-    return int(undecided.sum() - np.count_nonzero(np.bincount(checks.checks[undecided[checks.bits]])))
+    open_checks = np.count_nonzero(np.bincount(checks.checks[undecided[checks.bits]]))
+    return int(undecided.sum() - open_checks)

@@ -8,7 +8,7 @@ from msrf_graph.model.family import Family
 from msrf_graph.model.field import Field
 
 _MOST_TRIED = 1 << 20  # states, over all the changes that are tried on a clique at once
-_RANDOM_CHANGES = 2048
+_RANDOM_CHANGES = 2048  # that are tried on a clique, if no single change mends it
 
 
 def broken(field: Field, states: np.ndarray) -> dict[int, np.ndarray]:
@@ -63,6 +63,6 @@ def _random_changes(states: np.ndarray, costs: np.ndarray, most: int, rng: np.ra
     axes = np.arange(len(states))
     shares = np.minimum((2.0 * len(states)) ** rng.random((count, 1)) / len(states), 1)
     drawn = rng.integers(costs.shape[1], size=(count, len(states)))
-    drawn[::2] = drawn[::2, :1]
+    drawn[::2] = drawn[::2, :1]  # every other try has a common state
     changed = (rng.random(drawn.shape) < shares) & (costs[axes, drawn] < np.inf)
     return np.where(changed, drawn, states)

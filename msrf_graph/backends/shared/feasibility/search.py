@@ -11,13 +11,15 @@ from typing import NamedTuple
 import numpy as np
 
 from msrf_graph.backends.shared.feasibility.domains import Domains, full_domains, remove, undo
-from msrf_graph.backends.shared.feasibility.network import Network, network_of, record
+from msrf_graph.backends.shared.feasibility.network import Network, constraint_network, record
 from msrf_graph.backends.shared.feasibility.propagation import CONFLICT, CONSISTENT, PAUSED, propagate
+from msrf_graph.backends.shared.tournament import Tournament, set_score, tournament_of
 from msrf_graph.errors import ImpossibleEvidence
 from msrf_graph.kernels import checkpoint, inline, loop
 from msrf_graph.model.cliques import Cliques
 from msrf_graph.model.field import Field
 
+# Why a search has stopped, if it is not PAUSED: it has all that were wanted, all that there are, or no room.
 ENOUGH, EXHAUSTED, TOO_DEEP = range(PAUSED + 1, PAUSED + 4)
 
 SLICE = 10_000_000  # effort in one call of a kernel, which Ctrl-C has to wait for
@@ -26,19 +28,18 @@ _PROGRESS = record("depth", "found", "ranked")  # `ranked` is how much of the tr
 
 
 class Ranking(NamedTuple):
-    """A knock-out tournament of the variables, which keeps the next one to choose at winners[1]."""
+    """Which variable to choose next."""
 
     weights: np.ndarray  # (V,) 0 for a variable that is never chosen
-    scores: np.ndarray  # (leaves,) states left / weight; inf where there is nothing to choose
-    winners: np.ndarray  # (2 leaves,) each the better of winners[2 i] and winners[2 i + 1]
+    tournament: Tournament  # a score is the states left / the weight, or inf if there is nothing to choose
 
 
-class Search:
+class DepthFirst:
     """A search among the states that the unary costs allow. It starts by propagating those."""
 
     def __init__(self, field: Field) -> None:
         self._cliques = field.cliques
-        self._network = network_of(field)
+        self._network = constraint_network(field)
         self._domains = full_domains(field.cliques, self._network)
         self._arguments = self._cliques, self._network, self._domains
         _forbid(*self._arguments, field.unary)
@@ -109,19 +110,21 @@ def _search(
         if outcome == CONSISTENT:
             _rank_owners(network, domains, ranking, so_far.ranked, now.removed)
             so_far.ranked = now.removed
-            variable = ranking.winners[1]
-            if ranking.scores[variable] < np.inf:
+            variable = ranking.tournament.winners[1]
+            if ranking.tournament.scores[variable] < np.inf:
                 if so_far.depth == len(choices):
                     return TOO_DEEP
                 _choose(cliques, network, domains, preferences, variable, choices[so_far.depth])
                 so_far.depth += 1
                 continue
-            _write_down(cliques, domains, found[so_far.found])
+            _write_down(cliques, domains, found[so_far.found])  # every variable has its state
             so_far.found += 1
             if so_far.found == len(found):
                 return ENOUGH
         else:
             _blame(cliques, domains, ranking, now.revised)
+
+        # Take the latest choice back, and rule its state out.
         if so_far.depth == 0:
             return EXHAUSTED
         so_far.depth -= 1
@@ -189,34 +192,16 @@ def _rank_owners(network: Network, domains: Domains, ranking: Ranking, start: in
 
 @inline
 def _rank(sizes: np.ndarray, ranking: Ranking, variable: int) -> None:
-    """Bring a variable's score up to date, and replay its matches."""
-    weights, scores, winners = ranking
-    score = sizes[variable] / weights[variable] if sizes[variable] > 1 else np.inf
-    if score == scores[variable]:
-        return
-    scores[variable] = score
-    match = (len(scores) + variable) // 2
-    while match:
-        left = winners[2 * match]
-        right = winners[2 * match + 1]
-        winner = left if scores[left] <= scores[right] else right
-        if winner == winners[match] and winner != variable:
-            return
-        winners[match] = winner
-        match //= 2
+    """Bring a variable's score up to date."""
+    score = sizes[variable] / ranking.weights[variable] if sizes[variable] > 1 else np.inf
+    if score != ranking.tournament.scores[variable]:
+        set_score(ranking.tournament, variable, score)
 
 
 def _ranking(sizes: np.ndarray, weights: np.ndarray) -> Ranking:
-    leaves = 1 << len(sizes).bit_length()
-    scores = np.full(leaves, np.inf)
-    np.divide(sizes, weights, out=scores[: len(sizes)], where=(sizes > 1) & (weights > 0))
-    winners = np.arange(-leaves, leaves)
-    width = leaves
-    while width > 1:
-        left, right = winners[width : 2 * width].reshape(-1, 2).T
-        winners[width // 2 : width] = np.where(scores[left] <= scores[right], left, right)
-        width //= 2
-    return Ranking(weights, scores, winners)
+    scores = np.full(len(sizes), np.inf)
+    np.divide(sizes, weights, out=scores, where=(sizes > 1) & (weights > 0))
+    return Ranking(weights, tournament_of(scores))
 
 
 @loop

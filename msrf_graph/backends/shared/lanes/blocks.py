@@ -14,14 +14,16 @@ MAX_WIDTH = 256
 IN_ORDER = -1
 """In place of a radius: the block is one clique, whose table lies in `values` as it is."""
 
-# The columns of `Lanes.blocks`. The last five say where the block starts in those arrays.
+# The columns of `Lanes.blocks`. STATES counts those of all axes. The last five say where the block starts in
+# `shapes`, in `columns` and `runs`, in the array of messages, in `entries` and in `values`.
 WIDTH, ARITY, STATES, RADIUS, SHAPES, EDGES, MESSAGES, ENTRIES, VALUES = range(9)
+BLOCK_COLUMNS = VALUES + 1
 
 
 class Lanes(NamedTuple):
-    """All blocks, end to end."""
+    """All blocks, end to end. `Block` says what each one's part of these arrays holds."""
 
-    blocks: np.ndarray  # (blocks, 9)
+    blocks: np.ndarray  # (blocks, BLOCK_COLUMNS)
     shapes: np.ndarray
     strides: np.ndarray  # `Columns.strides`
     columns: np.ndarray

@@ -16,10 +16,12 @@ class Columns:
     def __init__(self, field: Field) -> None:
         self._offsets = field.offsets
         self.strides = np.bincount(field.cardinalities)
+        """For each K, how many variables have so many states."""
         sizes = self.strides * np.arange(len(self.strides))
         self.starts = sizes.cumsum() - sizes
         """For each K, where its array starts."""
         self.first = _first_columns(field.cardinalities, self.starts)
+        """(V,): where each variable's state 0 is."""
         self._arrays = [
             (int(self.starts[states]), states, int(self.strides[states]))
             for states in self.strides.nonzero()[0].tolist()

@@ -24,16 +24,19 @@ from msrf_graph.simd import BYTES, load, store
 # A *strip* is `COUNT` edges, from `EDGE` on, to variables of `STATES` states. State x of its edge i has the
 # message at `MESSAGE + i * EDGE_STEP + x * STATE_STEP`. States below `FIRST_STATE` are known to have 0.
 EDGE, COUNT, STATES, FIRST_STATE, MESSAGE, EDGE_STEP, STATE_STEP = range(7)
+_STRIP_COLUMNS = STATE_STEP + 1
 
-# A piece is `COUNT` edges of a `STRIP`. Either they and their columns are consecutive, from its edge `EDGE`
-# and from `COLUMN`; or `COLUMN` is `_LISTED`, and they are listed in `places` and `columns` from `EDGE`.
+# A piece has the columns EDGE, COUNT, STRIP, COLUMN and PART: it is `COUNT` edges of a `STRIP`. Either they
+# and their columns are consecutive, from the strip's edge `EDGE` and from `COLUMN`; or `COLUMN` is `_LISTED`,
+# and they are listed in `places` and `columns` from `EDGE`.
 STRIP, COLUMN, PART = range(2, 5)
+_PIECE_COLUMNS = PART + 1
 _LISTED = -1
 
 _LONGEST = 1024  # edges in a piece; it is read once for each state, and should stay in the cache
 _MOST_PARTS = 16  # more would leave too few edges in a piece
 _LISTED_WORK = 0.6  # of adding one number through a list, in table entries
-_CONSECUTIVE_WORK = 0.1
+_CONSECUTIVE_WORK = 0.1  # and of adding one in a vector
 
 
 class Delivery:
@@ -46,7 +49,7 @@ class Delivery:
         """Where each family's messages start, and last the end of all."""
         if from_state_one is None:
             from_state_one = np.zeros(len(tables.work), bool)
-        strips = np.empty((tables.lanes.blocks[:, ARITY].sum(), 7), np.int64)
+        strips = np.empty((tables.lanes.blocks[:, ARITY].sum(), _STRIP_COLUMNS), np.int64)
         _list_strips(tables.lanes, from_state_one, strips)
         edges = tables.lanes.columns
         runs = tables.lanes.runs
@@ -57,7 +60,7 @@ class Delivery:
         listed = np.count_nonzero(runs < 0) / max(len(runs), 1)
         self._work = float(entries * max(listed * _LISTED_WORK, _CONSECUTIVE_WORK))
         count = count_parts(self._work, _MOST_PARTS)
-        shares = -(-columns.strides // count)  # for each K, the variables in a part
+        shares = (columns.strides + count - 1) // count  # for each K, the variables in a part
         pieces, places, targets = _pieces(strips, edges, runs, columns.starts, shares, count)
         self._plan = strips, places, targets, columns.starts, columns.strides, shares
         self._pieces = [pieces] if count == 1 else [pieces[pieces[:, PART] == part] for part in range(count)]
@@ -65,6 +68,7 @@ class Delivery:
     def _with_families(
         self, field: Field, columns: Columns, strips: np.ndarray, edges: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
+        """The strips and the edges' columns, with those of the families after them. It extends `starts`."""
         more_strips = []
         more_edges = []
         edge = len(edges)
@@ -87,7 +91,7 @@ class Delivery:
         return np.concatenate([strips, more_strips]), np.concatenate([edges, *more_edges])
 
     def add_up(self, own: np.ndarray, messages: np.ndarray, sums: np.ndarray, rows: np.ndarray) -> None:
-        """For these `rows` of `own` and `sums` (R, states), and of `messages` (R, all)."""
+        """sums = own + messages, for these `rows` of `own` and `sums` (R, states) and `messages` (R, all)."""
 
         def add_part(part: int) -> None:
             _add_part(*self._plan, self._pieces[part], part, own, messages, sums, rows)
@@ -129,9 +133,9 @@ def _pieces(
     """The pieces (pieces, 5), and the lists of `places` and `columns`."""
     places = np.empty(len(edges), np.uint32)
     columns = np.empty(len(edges), np.uint32)
-    room = 4 * len(strips) * parts + len(edges) // _LONGEST * parts
+    room = 4 * len(strips) * parts + len(edges) // _LONGEST * parts  # a guess: too little costs a second try
     while True:
-        pieces = np.empty((room, 5), np.int64)
+        pieces = np.empty((room, _PIECE_COLUMNS), np.int64)
         count = _cut_strips(strips, edges, runs, starts, shares, parts, pieces, places, columns)
         if count <= room:
             return pieces[:count], places, columns
@@ -141,7 +145,7 @@ def _pieces(
 @inline
 def _note(pieces: np.ndarray, index: int, piece: tuple[int, int, int, int, int]) -> None:
     if index < len(pieces):
-        for column in range(5):
+        for column in range(_PIECE_COLUMNS):
             pieces[index, column] = piece[column]
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from msrf_graph.backends.shared.arrays import radius, runs_of
 from msrf_graph.backends.shared.lanes.blocks import (
+    BLOCK_COLUMNS,
     EDGES,
     ENTRIES,
     IN_ORDER,
@@ -20,6 +21,7 @@ from msrf_graph.backends.shared.lanes.blocks import (
     Lanes,
 )
 from msrf_graph.backends.shared.lanes.columns import Columns
+from msrf_graph.backends.shared.lanes.parts import power_of_two_up_to
 from msrf_graph.kernels import kernel
 from msrf_graph.kernels.interpreting import interpretable
 from msrf_graph.model.cliques import Cliques
@@ -95,7 +97,7 @@ class _Packer:
         self.columns = columns
         self.convert = convert
         self.real = real
-        self.blocks = [np.empty((0, 9), np.int64)]
+        self.blocks = [np.empty((0, BLOCK_COLUMNS), np.int64)]
         self.shapes: list[int] = []
         self.edges = [np.empty(0, np.uint32)]
         self.entries = [np.empty(0, np.uint32)]
@@ -123,8 +125,9 @@ class _Packer:
         reach = self._radius(alike, width)
         size = sum(shape) * width
 
+        # The first block's row of `Lanes.blocks`, and what each further block adds to it.
         first = np.array([width, len(shape), sum(shape), reach, *self.ends.values()])
-        step = np.zeros(9, np.int64)
+        step = np.zeros(BLOCK_COLUMNS, np.int64)
         step[EDGES] = len(shape) * width
         step[MESSAGES] = size
         step[VALUES] = values_step
@@ -134,17 +137,19 @@ class _Packer:
         self.entries.append(alike.entries)
         self.values.append(values)
         self.cliques.append(cliques)
-        self.work += [2 * reach * size if reach > 0 else len(alike.entries) * width] * count
+        work = 2 * reach * size if reach > 0 else len(alike.entries) * width
+        self.work += [work] * count
 
         self.ends[SHAPES] += len(shape)
         self.ends[EDGES] += len(shape) * len(cliques)
-        self.ends[MESSAGES] += -(-size * count // _VECTOR) * _VECTOR  # the next start on a cache line
+        self.ends[MESSAGES] += math.ceil(size * count / _VECTOR) * _VECTOR  # the next start on a cache line
         self.ends[ENTRIES] += len(alike.entries)
         self.ends[VALUES] += len(values)
         self.largest = max(self.largest, size)
         self.scratch = max(self.scratch, _scratch_rows(shape) * width)
 
     def _radius(self, alike: _Alike, width: int) -> int:
+        """`Block.radius`."""
         has_repeats = len(alike.costs) < len(alike.entries)
         if has_repeats and len(alike.shape) == 2 and self.field.cliques.weights[alike.cliques].min() > 0:
             return radius(alike.costs[alike.entries, 0].reshape(alike.shape))
@@ -174,11 +179,11 @@ def _scratch_rows(shape: Shape) -> int:
 
 
 def _width(alike: _Alike) -> int:
-    """A power of two."""
+    """How many of these cliques go in one block: a power of two."""
     rows = _scratch_rows(alike.shape)
     cached = max(_CACHED_SCRATCH // rows, _LEAST_WIDTH)
     affordable = max(_MOST_ENTRIES // (rows + len(alike.costs)), 1)
-    return 1 << min(MAX_WIDTH, cached, affordable).bit_length() - 1
+    return power_of_two_up_to(min(MAX_WIDTH, cached, affordable))
 
 
 def _is_large(shape: Shape) -> bool:
@@ -212,6 +217,7 @@ def _sort_alike(field: Field, stages: np.ndarray | None) -> Iterator[_Alike]:
 
 
 def _of_one_kind(field: Field, cliques: np.ndarray) -> _Alike:
+    """Cliques that share a table. Its equal costs are stored once."""
     kind = field.cliques.kinds[cliques[0]]
     start = field.cliques.tables[kind]
     table = field.cliques.costs[start : start + field.kinds[kind].size]
@@ -223,6 +229,7 @@ def _of_one_kind(field: Field, cliques: np.ndarray) -> _Alike:
 
 
 def _of_one_shape(field: Field, cliques: np.ndarray) -> _Alike:
+    """Cliques whose tables may all differ."""
     kind = field.kinds[field.cliques.kinds[cliques[0]]]
     entries = np.arange(kind.size, dtype=np.uint32)
     return _Alike(kind.shape, cliques, entries, _weighted_tables(field.cliques, cliques, kind.size))

@@ -18,16 +18,19 @@ _PART = 250_000  # beside this, the call from Python that starts a part is a few
 _MOST_PARTS = 64
 
 
+def power_of_two_up_to(number: int) -> int:
+    return 1 << (number.bit_length() - 1)
+
+
 def count_parts(work: float, most: int = _MOST_PARTS) -> int:
-    """A power of two, which the usual numbers of cores share evenly."""
+    """How many parts to cut so much work into: a power of two, which most numbers of cores share evenly."""
     if work < _WORTH_A_THREAD:
         return 1
-    wanted = int(min(max(work / _PART, 2), most))
-    return 1 << wanted.bit_length() - 1
+    return power_of_two_up_to(int(min(max(work / _PART, 2), most)))
 
 
 def cut(work: np.ndarray) -> list[slice]:
-    """Items that take this much work each, as slices of about equal work."""
+    """Slices of about equal work, of items that take this much `work` (n,) each."""
     count = count_parts(work.sum())
     if count == 1:
         return [slice(0, len(work))] if len(work) else []
@@ -38,7 +41,7 @@ def cut(work: np.ndarray) -> list[slice]:
 
 
 def cut_evenly(items: int, work: float) -> list[slice]:
-    """Like items, that take this much work in all."""
+    """Slices of about equal length, of like items that take this much work in all."""
     count = min(count_parts(work), items)
     return [slice(items * part // count, items * (part + 1) // count) for part in range(count)]
 

@@ -67,12 +67,13 @@ class Formula:
         for entry in np.argwhere(forbidden.any(axis=-1)).tolist():
             unless = [-literal for literal in self._literals_of(scope, entry)]
             row = forbidden[tuple(entry)].tolist()
-            if 2 * sum(row) > len(row) and not all(row):
+            if 2 * sum(row) > len(row) and not all(row):  # most are forbidden, so list the others
                 self.clauses.append(unless + [literal for literal, out in zip(last, row) if not out])
             else:
                 self.clauses += [[*unless, -literal] for literal, out in zip(last, row) if out]
 
     def fill(self, counter: Any) -> Any:
+        """Give the formula to a counter of pyganak's, and return that."""
         counter.new_vars(self.booleans)
         counter.add_clauses(self.clauses)
         return counter
@@ -92,7 +93,7 @@ def main(model: "Model") -> None:
 
 
 def _weighted(formula: Formula, high: float) -> float:
-    """pyganak returns a float64. So Z is scaled to fit one, by a factor that is found by bisection."""
+    """ln Z, which is at most `high`. pyganak gives a float64, so bisection finds a scale that Z fits."""
     low = -math.fsum(formula.costs.values())  # no allowed configuration has less weight
     while True:
         middle = (low + high) / 2

@@ -22,7 +22,8 @@ _WORTH_A_PASS = 16  # the factor by which the unit must shrink
 
 # Rounding may leave a gap in a proof: up to this share of a small cost among those that the assignment pays.
 _NEGLIGIBLE = 1e-6
-_SMALL = 0.1  # the quantile
+_SMALL = 0.1  # the quantile of that small cost
+_MOST_DENSE_ARITY = 3  # a larger table goes to toulbar2 as its commonest cost and a list of the others
 
 
 def main(model: "Model", start: np.ndarray, backtracks: np.ndarray) -> None:
@@ -60,7 +61,7 @@ def _unit(ceiling: float) -> float:
 
 
 def _paid(model: "Model", states: list[int]) -> np.ndarray:
-    """Each term's cost."""
+    """What each term costs at these states."""
     return np.array(
         [table[tuple(states[v] for v in scope)] for table, scope in zip(model.tables, model.scopes)]
     )
@@ -72,11 +73,12 @@ def _search(
     """The best assignment, which may still be `best`, and whether the search was complete."""
     import pytoulbar2
 
-    beaten = math.ceil(ceiling / unit) + 1 if best is None else int((_paid(model, best) // unit).sum())
-    if beaten == 0:
+    # The search is for a sum of fewer units than this.
+    to_beat = math.ceil(ceiling / unit) + 1 if best is None else int((_paid(model, best) // unit).sum())
+    if to_beat == 0:
         return best, True
     # Virtual arc consistency at the root is what proves models of many states, such as protein side chains.
-    network = pytoulbar2.CFN(beaten, verbose=0, vac=1)
+    network = pytoulbar2.CFN(to_beat, verbose=0, vac=1)
     if backtracks >= 0:
         network.Option.backtrackLimit = backtracks
     try:
@@ -91,14 +93,14 @@ def _search(
     except network.Contradiction:
         found = None
     if found is not None:
-        best, beaten, _ = found
+        best, to_beat, _ = found
     is_complete = not network.Option.limited
-    print("\nbound", int(beaten if is_complete else network.GetDDualBound()))
+    print("\nbound", int(to_beat if is_complete else network.GetDDualBound()))
     return best, is_complete
 
 
 def _add(network: Any, scope: list[int], table: np.ndarray) -> None:
-    if len(scope) <= 3:
+    if len(scope) <= _MOST_DENSE_ARITY:
         network.AddFunction(scope, table.ravel().tolist())
         return
     costs, counts = np.unique(table, return_counts=True)

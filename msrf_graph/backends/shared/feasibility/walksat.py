@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from msrf_graph.backends.shared.feasibility.domains import ceiling
-from msrf_graph.backends.shared.feasibility.network import Network, network_of, record
+from msrf_graph.backends.shared.feasibility.network import Network, constraint_network, record
 from msrf_graph.backends.shared.feasibility.search import SLICE
 from msrf_graph.kernels import checkpoint, inline, loop, uniform
 from msrf_graph.model.cliques import Cliques, entry_of
@@ -27,11 +27,11 @@ class _Position(NamedTuple):
     now: np.ndarray  # one record
 
 
-class Walk:
-    """Among the states that are `alive`, from `states` (V,)."""
+class WalkSat:
+    """A walk among the states that are `alive`, which starts from `states` (V,)."""
 
     def __init__(self, field: Field, alive: np.ndarray, states: np.ndarray) -> None:
-        network = network_of(field)
+        network = constraint_network(field)
         count = len(network.hard) + len(network.sums.totals)
         self._alive = alive
         self._position = _Position(
@@ -63,7 +63,7 @@ def _walk(
         constraint = position.violated[int(_draw(position) * now.violated)]
         fewest = np.inf
         best = -1
-        anyone = -1
+        anyone = -1  # a change at random, by reservoir sampling
         seen = 0
         for index in range(_arity(cliques, network, constraint)):
             variable = _variable(cliques, network, constraint, index)
@@ -75,9 +75,8 @@ def _walk(
                 before = position.values[constraint]
                 _shift(network, position, current, state)
                 concerns = position.values[constraint] != before
-                breaks = _breaks(cliques, network, position, current, state) + _draw(
-                    position
-                )  # ties at random
+                tie_break = _draw(position)
+                breaks = _breaks(cliques, network, position, current, state) + tie_break
                 if _is_violated(cliques, network, position, constraint):
                     breaks += _UNMENDED
                 _shift(network, position, state, current)
@@ -88,7 +87,7 @@ def _walk(
                     if breaks < fewest:
                         fewest = breaks
                         best = state
-        if fewest >= 1 and _draw(position) < noise:
+        if fewest >= 1 and _draw(position) < noise:  # a change that breaks nothing is always made
             best = anyone
         if best >= 0:
             _move(cliques, network, position, best)

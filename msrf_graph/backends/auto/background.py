@@ -17,11 +17,12 @@ _LEAST_WORK = 1e9  # a solver in a process of its own cannot be held to a lower 
 
 
 def is_wanted(solver: type[External], field: Field, limits: Limits) -> bool:
+    """Whether the user allows an optional solver, and it suits the model."""
     return limits.solvers and limits.work >= _LEAST_WORK and solver.suits(field)
 
 
-class Outside(ExitStack):
-    """The solver has a core until it ends, or the `with` block does. If it gives up, it has no answer."""
+class Background(ExitStack):
+    """A solver that has a core until it ends, or the `with` block does. If it gives up, it has no answer."""
 
     _job: Job | None = None
     _name = ""
@@ -33,11 +34,11 @@ class Outside(ExitStack):
             self.enter_context(sparing_a_core())
 
     def poll(self) -> Solution | None:
-        """Its answer, once."""
+        """Its answer, if it has one by now. That is given only once."""
         return self.wait(0)
 
     def wait(self, seconds: float = math.inf) -> Solution | None:
-        """By default, until its own limit."""
+        """Wait so long for its answer. By default, wait until its own limit."""
         if self._job is None:
             return None
         try:
