@@ -39,6 +39,15 @@ def test_conditionals_with_no_table(factor, on):
     assert weighted == pytest.approx(math.log(on), abs=0.04)
 
 
+def test_rejection_is_independent_of_a_first_variable_with_no_table():
+    graph = nx.Graph()
+    graph.add_node("effect")  # so that it is variable 0
+    graph = nx.compose(graph, with_effect(Vote(), 200))
+    draws = mg.sample(graph, mg.Ancestral(max_memory=0), n=5000, evidence={"sign": 0}, rng=0)
+    assert draws.status == "ancestral, exact"
+    assert draws["effect"].mean() == pytest.approx(0.7 * 0.3 / (0.7 * 0.3 + 0.3 * 0.9), abs=0.025)
+
+
 def test_a_long_chain_is_drawn_by_its_table():
     x = mg.sample(hmm(50_000), rng=0)["x"][0]
     assert [x[1:][x[:-1] == state].mean() for state in (0, 1)] == pytest.approx([0.1, 0.7], abs=0.015)

@@ -87,7 +87,8 @@ class Forward:
         for state in range(len(logs)):
             scopes[..., -1] = state
             logs[state] = -family.cost(scopes)[:, 0] - field.unary[field.offsets[variable] + state]
-        noise = np.random.default_rng([seed, variable]).gumbel(size=logs.shape)
+        # Not [seed, 0]: numpy takes that for the plain seed, whose numbers decide which draws are rejected.
+        noise = np.random.default_rng([seed, 1 + variable]).gumbel(size=logs.shape)
         states[variable] = (logs + noise).argmax(axis=0)
         if self._is_weighted[variable]:
             log_weights += np.logaddexp.reduce(logs)
