@@ -20,6 +20,7 @@ from msrf_curve import (
     read_outlines,
     retrieval,
 )
+from msrf_curve.mean_picture import _draw_scores
 
 SIZE = 320, 260
 LEAF = STAR + 100 + 70j
@@ -307,3 +308,12 @@ def test_notes_hide_no_subfolders_but_a_list_of_points_does(cli):
     np.savetxt("leaves/circle.txt", np.column_stack([CIRCLE.real, CIRCLE.imag]))
     out = cli("nearest leaves/oak/1.png leaves")[1]
     assert [Path(row["image"]).name for row in csv.DictReader(io.StringIO(out))] == ["circle.txt"]
+
+
+def test_the_numbers_under_the_scores_stay_apart():
+    figure = Figure((3.4, 2.6))
+    axes = figure.add_subplot()
+    _draw_scores(axes, ["a", "b"], np.array([[-0.105, 0.0], [0.08, 0.01]]), ["Mode 1", "Mode 2"])
+    figure.draw_without_rendering()
+    boxes = [label.get_window_extent().padded(2) for label in axes.get_xticklabels()]
+    assert all(box.count_overlaps(boxes) == 1 for box in boxes)

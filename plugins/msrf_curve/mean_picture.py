@@ -97,6 +97,7 @@ def _draw_scores(axes: "Axes", names: Sequence[str], scores: np.ndarray, titles:
     axes.set_xlabel(titles[0], fontsize=8)
     axes.set_ylabel(titles[1] if len(titles) > 1 else "", fontsize=8)
     axes.tick_params(labelsize=7)
+    axes.locator_params(nbins=5)  # more numbers would run into each other
     axes.spines[["top", "right"]].set_visible(False)
     _heading(axes, "B  Scores")
 
