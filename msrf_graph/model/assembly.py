@@ -40,10 +40,12 @@ class Parts(NamedTuple):
 
 
 class _Chunk(NamedTuple):
-    kinds: np.ndarray
-    arities: np.ndarray
-    variables: np.ndarray
-    weights: np.ndarray
+    """n cliques with tables, which were added in one call."""
+
+    kinds: np.ndarray  # (n,)
+    arities: np.ndarray  # (n,)
+    variables: np.ndarray  # their scopes, end to end
+    weights: np.ndarray  # (n,)
 
 
 class Assembly:
@@ -55,19 +57,19 @@ class Assembly:
     def __init__(self, cardinalities: np.ndarray, base: Parts | None = None, expanding: bool = False) -> None:
         self.scope: tuple[Hashable, ...] = ()
         """The nodes of the factor that is being added, for messages."""
-        self._cardinalities = cardinalities
         self.unary: list[tuple[np.ndarray, np.ndarray]] = []
         """Variables (n,) of nodes, with costs (n, K) to add to their own."""
+        self._cardinalities = cardinalities
         self._base = base
         self._expanding = expanding
-        self._known = len(cardinalities)
+        self._given_count = len(cardinalities)  # variables, before any derived or latent ones are added
         self._kinds: list[Kind] = list(base.kinds) if base else []
-        self._kind_of: dict[tuple[int, Shape], int] = {}
-        self._entries = 0
+        self._kind_of: dict[tuple[int, Shape], int] = {}  # by a factor's id and its shape
+        self._entries = 0  # in the new tables
         self._chunks: list[_Chunk] = []
-        self._families: dict[Hashable, list[Family]] = defaultdict(list)
+        self._families: dict[Hashable, list[Family]] = defaultdict(list)  # each list can be joined
         self._derivations: list[Derivation] = list(base.derivations) if base else []
-        self._definitions: dict[int, Definition] = {}
+        self._definitions: dict[int, Definition] = {}  # by the id of their function
         self._latent: list[np.ndarray] = []
         if base:
             old = base.cliques
@@ -92,7 +94,11 @@ class Assembly:
             self.add_checked(factor, shape, scopes, scale)
 
     def add_checked(self, factor: Factor, shape: Shape, scopes: np.ndarray, weights: np.ndarray) -> None:
-        """`add` what is known to fit: to the factor's family, or else its table, or a generic family."""
+        """`add` cliques that are known to fit their factor.
+
+        They become the factor's own family if it has one. Otherwise they share a table or, if that is too
+        large, become a `GenericFamily`, which calls the factor's `cost`.
+        """
         family = factor.family(scopes, shape)
         if family is not None and (weights != 1).any():
             family = family.weighted(weights)
@@ -102,9 +108,8 @@ class Assembly:
             count = len(scopes)
             self.add_cliques(_repeated(kind, count), _repeated(len(shape), count), scopes.ravel(), weights)
         else:
-            self._families[shape, id(factor)].append(
-                GenericFamily(scopes, weights, Kind(factor, shape, self.scope))
-            )
+            generic = GenericFamily(scopes, weights, Kind(factor, shape, self.scope))
+            self._families[shape, id(factor)].append(generic)
 
     def table_for(self, factor: Factor, shape: Shape) -> int | None:
         """The kind that holds this factor's table, or None if that is too large to make unasked."""
@@ -112,9 +117,8 @@ class Assembly:
         if key not in self._kind_of:
             size = table_size(shape)
             if self._expanding:
-                check_entries(
-                    self._entries + size, describe(factor, self.scope) if self.scope else "a factor"
-                )
+                owner = describe(factor, self.scope) if self.scope else "a factor"
+                check_entries(self._entries + size, owner)
             elif size > _EAGER_TABLE or self._entries + size > _EAGER_TOTAL:
                 return None
             self._entries += size
@@ -125,6 +129,7 @@ class Assembly:
     def add_cliques(
         self, kinds: np.ndarray, arities: np.ndarray, variables: np.ndarray, weights: np.ndarray
     ) -> None:
+        """Add cliques whose kinds `table_for` gave. The arrays are those of a `_Chunk`."""
         self._chunks.append(_Chunk(kinds, arities, variables, weights))
 
     def add_tables(self, costs: ArrayLike, variables: ArrayLike) -> None:
@@ -135,7 +140,7 @@ class Assembly:
         tables = np.asarray(costs, float).reshape(len(scopes), -1)
         if tables.shape[1] != table_size(shape) or not tables.min() > -np.inf:
             raise ModelError(f"each clique needs a table of shape {shape}, with no NaN or -inf")
-        if len(shape) == 1 and not self._expanding and scopes.max() < self._known:
+        if len(shape) == 1 and not self._expanding and scopes.max() < self._given_count:
             self.unary.append((scopes[:, 0], tables))
             return
         self._entries += tables.size
@@ -176,9 +181,11 @@ class Assembly:
         return families
 
     def finish(self, structured: list[Family]) -> Parts:
+        """Make the new tables, and lay all cliques end to end. `structured` are the families to keep."""
         old_costs = self._base.cliques.costs if self._base else np.empty(0)
         old_tables = self._base.cliques.tables if self._base else np.empty(0, np.int64)
         tables = [old_costs, *(kind.tabulate() for kind in self._kinds[len(old_tables) :])]
+        # Each new table starts where the one before it ends.
         starts = np.fromiter(itertools.accumulate(map(len, tables[:-1])), np.int64, len(tables) - 1)
         kinds, arities, variables, weights = zip(*self._chunks)
         cliques = Cliques(
@@ -202,11 +209,12 @@ class Assembly:
         return _derived_last(parts) if self._latent else parts
 
     def _new_variables(self, count: int, states: int) -> np.ndarray:
-        known = len(self._cardinalities)
+        first = len(self._cardinalities)
         self._cardinalities = np.concatenate([self._cardinalities, np.full(count, states, np.int32)])
-        return np.arange(known, known + count, dtype=np.int32)
+        return np.arange(first, first + count, dtype=np.int32)
 
     def _shape_of(self, scopes: np.ndarray) -> Shape:
+        """The numbers of states that all rows of `scopes` (n, arity) share. Raises if a row is no scope."""
         low = scopes.min()
         high = scopes.max()
         if low < 0 or high >= len(self._cardinalities):
@@ -231,7 +239,7 @@ def _as_scopes(variables: Any) -> np.ndarray:
 
 
 def _repeated(number: int, count: int) -> np.ndarray:
-    """An int32 array that takes no memory, until `finish` joins it to the others."""
+    """`np.full(count, number, np.int32)`, but it takes no memory until `finish` joins it to the others."""
     return np.ndarray(count, np.int32, np.int32(number).tobytes(), strides=(0,))
 
 
@@ -250,23 +258,21 @@ def _derived_last(parts: Parts) -> Parts:
     derived = np.zeros(len(cliques.cardinalities), bool)
     for derivation in parts.derivations:
         derived[derivation.outputs] = True
-    order = np.argsort(derived, kind="stable")
-    number = np.argsort(order).astype(np.int32)
+    order = np.argsort(derived, kind="stable")  # the old number of each new one
+    number = np.argsort(order).astype(np.int32)  # the new number of each old one
+
     cardinalities = cliques.cardinalities[order]
-    return Parts(
-        cliques._replace(
-            cardinalities=cardinalities, offsets=starts_of(cardinalities), variables=number[cliques.variables]
-        ),
-        parts.kinds,
-        tuple(attrs.evolve(family, variables=number[family.variables]) for family in parts.structured),
-        tuple(
-            Derivation(function, number[inputs], number[outputs])
-            for function, inputs, outputs in parts.derivations
-        ),
+    cliques = cliques._replace(
+        cardinalities=cardinalities, offsets=starts_of(cardinalities), variables=number[cliques.variables]
     )
+    families = [attrs.evolve(family, variables=number[family.variables]) for family in parts.structured]
+    derivations = [
+        Derivation(old.function, number[old.inputs], number[old.outputs]) for old in parts.derivations
+    ]
+    return Parts(cliques, parts.kinds, tuple(families), tuple(derivations))
 
 
 def starts_of(*sizes: np.ndarray) -> np.ndarray:
-    """Where each of so many pieces starts when they lie end to end, and last their end."""
+    """Where pieces of these sizes start when they lie end to end, and last their end: [2, 3] -> [0, 2, 5]."""
     starts = np.concatenate([[0], *sizes], dtype=np.int64, casting="unsafe")
     return np.add.accumulate(starts, out=starts)

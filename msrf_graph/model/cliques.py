@@ -61,6 +61,7 @@ def ranges_of(cliques: Cliques) -> Ranges:
     high = np.maximum.reduceat(finite, cliques.tables)
     low[low == np.inf] = 0  # a table that allows nothing
     high[high == -np.inf] = 0
+    # From tables to cliques. A negative weight swaps the two ends.
     ends = low[cliques.kinds] * cliques.weights, high[cliques.kinds] * cliques.weights
     return Ranges(np.minimum(*ends), np.maximum(*ends), hard[cliques.kinds])
 

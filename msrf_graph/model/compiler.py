@@ -1,6 +1,5 @@
 """`compile`: read a networkx graph, check it, and number its variables and cliques."""
 
-from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, TypeAlias
 
@@ -12,6 +11,7 @@ from msrf_graph.errors import ModelError, TooLarge
 from msrf_graph.model.assembly import Assembly, Parts
 from msrf_graph.model.cliques import Kind
 from msrf_graph.model.configurations import Shape
+from msrf_graph.model.edges import check_arcs, check_symmetric
 from msrf_graph.model.factor import Factor, describe
 from msrf_graph.model.family import overrides
 from msrf_graph.model.field import Field
@@ -41,7 +41,7 @@ def compile(model: Model) -> Field:
         )
     nodes, cardinalities, unary = _read_nodes(model)
     declarations = _Declarations(nodes, unary, Assembly(cardinalities))
-    on_edges = []
+    on_edges = []  # the factors on edges whose direction could matter
     for factor, scope, on_edge in declared_factors(model):
         if on_edge and scope[0] == scope[1]:
             raise ModelError(f"node {scope[0]!r} has a factor on an edge to itself; use its 'cost'")
@@ -50,7 +50,10 @@ def compile(model: Model) -> Field:
             on_edges.append(Kind(factor, shape, scope))
     field = declarations.finish()
     if on_edges:
-        (_check_arcs if model.is_directed() else _check_symmetric)(on_edges)
+        if model.is_directed():
+            check_arcs(on_edges)
+        else:
+            check_symmetric(on_edges)
     return field
 
 
@@ -69,35 +72,44 @@ def extended(field: Field, factors: Sequence[tuple[Factor, Scope]]) -> Field:
     )
     declarations = _Declarations(field.nodes, field.unary.copy(), assembly)
     declarations.constant = field.constant
-    declarations.made = list(field.declarations)
+    declarations.scopes = list(field.declarations)
     for factor, scope in factors:
         declarations.add(factor, scope)
     return declarations.finish()
 
 
 class _Declarations:
-    """Hands a graph's factors to the assembly in few calls, as a call takes longer than a small table."""
+    """Hands a graph's factors to the assembly in few calls, as a call takes longer than a small table.
+
+    `add` sorts each factor. One on no node goes to the constant, and one on a single node to the unary costs.
+    The others wait in one of three groups until `finish`.
+    """
 
     def __init__(self, nodes: Mapping[Hashable, Node], unary: np.ndarray, assembly: Assembly) -> None:
         self.constant = 0.0
-        self.made: list[tuple[Scope, Factor | None]] = []
+        self.scopes: list[tuple[Scope, Factor | None]] = []  # these become `Field.declarations`
         self._nodes = nodes
         self._unary = unary
         self._assembly = assembly
-        self._kinds: list[int] = []  # of the cliques with a table; the next two lists follow it
+        # Cliques with a table: each one's kind and arity, and their variables end to end.
+        self._kinds: list[int] = []
         self._arities: list[int] = []
         self._variables: list[int] = []
-        self._alike: dict[tuple[int, Shape], tuple[Kind, list[tuple[int, ...]]]] = {}  # those with none
+        # Cliques with no table, by the id of their factor and their shape: each one's variables.
+        self._untabulated: dict[tuple[int, Shape], tuple[Kind, list[tuple[int, ...]]]] = {}
+        # Factors that may be many cliques: they are on an array node, or have an `expand`.
         self._composite: list[tuple[Factor, Scope]] = []
 
     def add(self, factor: Factor, scope: Scope) -> Shape:
         """Returns the numbers of states of the scope's nodes."""
         nodes = [self._nodes[name] for name in scope]
-        _, variables, _, shape, arrays, labels = zip(*nodes) if scope else [()] * len(Node._fields)
-        self.made.append((scope, factor if any(arrays) else None))
+        # A tuple for each field of `Node`, with an entry for each node. One `zip` is quicker than four loops.
+        _, variables, _, shape, array_shapes, labels = zip(*nodes) if scope else [()] * len(Node._fields)
+        is_on_array = any(array_shapes)
+        self.scopes.append((scope, factor if is_on_array else None))
         if factor.compares and any(labels) and len(set(labels)) > 1:
             _check_labels(factor, nodes)
-        if any(arrays) or not is_one_clique(factor):
+        if is_on_array or not is_one_clique(factor):
             self._composite.append((factor, scope))
             return shape
         try:
@@ -114,8 +126,8 @@ class _Declarations:
             self._arities.append(len(scope))
             self._variables.extend(variables)
         else:
-            _, scopes = self._alike.setdefault((id(factor), shape), (Kind(factor, shape, scope), []))
-            scopes.append(variables)
+            _, rows = self._untabulated.setdefault((id(factor), shape), (Kind(factor, shape, scope), []))
+            rows.append(variables)
         return shape
 
     def finish(self) -> Field:
@@ -126,9 +138,9 @@ class _Declarations:
             np.array(self._variables, np.int32),
             np.ones(len(self._kinds)),
         )
-        for kind, scopes in self._alike.values():
+        for kind, rows in self._untabulated.values():
             assembly.scope = kind.scope
-            assembly.add_checked(kind.factor, kind.shape, np.array(scopes, np.int32), np.ones(len(scopes)))
+            assembly.add_checked(kind.factor, kind.shape, np.array(rows, np.int32), np.ones(len(rows)))
         for factor, scope in self._composite:
             assembly.scope = scope
             nodes = [self._nodes[name] for name in scope]
@@ -140,15 +152,17 @@ class _Declarations:
             except ModelError as error:
                 raise ModelError(f"{describe(factor, scope)}: {error}") from error
         parts = assembly.finish(assembly.take_families())
+
         unary = self._unary
         if (derived_states := parts.cliques.offsets[-1] - len(unary)) > 0:
             unary = np.concatenate([unary, np.zeros(derived_states)])
         for variables, costs in assembly.unary:
             places = parts.cliques.offsets[variables, None] + np.arange(costs.shape[1])
             unary += np.bincount(places.ravel(), costs.ravel(), len(unary))
+
         generic = [family for family in parts.structured if isinstance(family, GenericFamily)]
         probes = tuple(Probe.of(family.factor.cost, family.shape, str(family)) for family in generic)
-        return Field(self._nodes, unary, self.constant, *parts, probes, tuple(self.made))
+        return Field(self._nodes, unary, self.constant, *parts, probes, tuple(self.scopes))
 
 
 def is_one_clique(factor: Factor) -> bool:
@@ -187,14 +201,14 @@ def _as_rows(nodes: list[Node], costs: list[Any]) -> np.ndarray | None:
 
 
 def _read_nodes(graph: nx.Graph) -> tuple[dict[Hashable, Node], np.ndarray, np.ndarray]:
-    """The nodes, each variable's number of states, and the unary costs."""
+    """The nodes, each variable's number of states (V,), and the unary costs, end to end."""
     nodes = {}
     chosen = []  # the nodes that have costs
     costs = []
-    states = []
-    sizes = []
-    first = 0
-    offset = 0
+    states = []  # of each node
+    sizes = []  # each node's number of variables
+    first = 0  # the next node's first variable
+    offset = 0  # where its costs will start
     for name, data in graph.nodes(data=True):
         if FACTOR in data:
             continue
@@ -250,47 +264,3 @@ def _check_labels(factor: Factor, nodes: list[Node]) -> None:
                     f"position, and {label!r} is at {other_index} in node {other.name!r} but at {index} in "
                     f"node {node.name!r}; list the states in one order"
                 )
-
-
-def _check_symmetric(edges: list[Kind]) -> None:
-    """networkx may report an undirected edge either way round, so its factor must not care."""
-    by_shape: dict[Shape, dict[int, Kind]] = defaultdict(dict)
-    for edge in edges:
-        by_shape[edge.shape].setdefault(id(edge.factor), edge)
-    for (rows, columns), distinct in by_shape.items():
-        kinds = list(distinct.values())
-        tables = np.reshape([kind.tabulate() for kind in kinds], (-1, rows, columns))
-        turned = tables
-        if rows != columns:
-            turned = np.reshape(
-                [_table_or_nan(kind.factor, (columns, rows)) for kind in kinds], (-1, columns, rows)
-            )
-        same = np.isclose(tables, turned.swapaxes(1, 2), rtol=1e-12, atol=1e-12).all(axis=(1, 2))
-        if not same.all():
-            raise ModelError(
-                f"{kinds[same.argmin()]} is not symmetric, and an undirected edge has no first end; "
-                "use mg.add_factor(graph, factor, [first, second]), or a DiGraph"
-            )
-
-
-def _check_arcs(arcs: list[Kind]) -> None:
-    """`to_directed` leaves a copy of each factor on both arcs, which would count it twice."""
-    by_scope: dict[Scope, list[Kind]] = defaultdict(list)
-    for arc in arcs:
-        for other in by_scope.get(arc.scope[::-1], ()):
-            if type(other.factor) is type(arc.factor) and np.array_equal(
-                arc.tabulate(), _table_or_nan(other.factor, arc.shape)
-            ):
-                raise ModelError(
-                    f"{other} is also on the opposite arc, as to_directed leaves it, and would count twice; "
-                    "keep one arc, or use mg.add_factor for both"
-                )
-        by_scope[arc.scope].append(arc)
-
-
-def _table_or_nan(factor: Factor, shape: Shape) -> np.ndarray:
-    try:
-        factor.check(shape)
-        return factor.tabulate(shape)
-    except (ModelError, IndexError):
-        return np.full(shape[0] * shape[1], np.nan)

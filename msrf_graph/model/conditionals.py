@@ -22,10 +22,12 @@ from msrf_graph.model.memory import remembered, remembered_by_scopes
 TOLERANCE = 0.01  # in a sum of probabilities: people write a third as 0.33, and pgmpy allows as much
 _ROUNDING = 1e-9  # in floating point, 0.33 + 0.33 + 0.33 is a little further than 0.01 from 1
 
+# In place of the one clique in which a variable is last.
 NONE = -1
 SEVERAL = -2
 
-_UNLIKE = 1 + 3 * TOLERANCE  # a ratio of two rows' sums, after which the other rows do not matter
+# Two rows whose sums are in a larger ratio cannot both be near 1, so the other rows need not be summed.
+_UNLIKE = 1 + 3 * TOLERANCE
 _MOST_CHECKED = 1 << 12  # entries in the table of a family that promises nothing
 
 
@@ -50,6 +52,7 @@ class Scopes(NamedTuple):
 
     @property
     def lasts(self) -> np.ndarray:
+        """The last variable of each clique, (cliques,)."""
         return self.variables[self.starts[1:] - 1]
 
 
@@ -79,7 +82,7 @@ class Conditionals(NamedTuple):
     def family(self, field: Field, variable: int) -> Family | None:
         """A variable's clique as a family of one, if it has no table."""
         clique = self.clique[variable]
-        number = np.searchsorted(self.scopes.firsts, clique, "right") - 1
+        number = np.searchsorted(self.scopes.firsts, clique, "right") - 1  # of its family
         if number < 0:
             return None
         row = clique - self.scopes.firsts[number]
@@ -102,32 +105,32 @@ def conditionals_of(field: Field) -> Conditionals:
     sums = np.ones((2, count))
     _sum_tables(field.cliques, clique, np.full(len(field.kinds), NONE), sums)
     for family in field.structured:
-        rows = np.flatnonzero(clique[family.variables[:, -1]] != SEVERAL)
-        if len(rows):
-            sums[:, family.variables[rows, -1]] = _sums_of(field, family, rows)
+        chosen = np.flatnonzero(clique[family.variables[:, -1]] != SEVERAL)
+        if len(chosen):
+            sums[:, family.variables[chosen, -1]] = _sums_of(field, family, chosen)
     return Conditionals(scopes, clique, *sums)
 
 
-def _sums_of(field: Field, family: Family, rows: np.ndarray) -> np.ndarray:
-    """The least and most (2, n) that a row sums to, in some cliques of a family."""
+def _sums_of(field: Field, family: Family, chosen: np.ndarray) -> np.ndarray:
+    """The least and most (2, n) that a row sums to, in the `chosen` cliques (n,) of a family."""
     if isinstance(family, GenericFamily):
         is_promised = family.factor.conditional and bool((family.weights == 1).all())
     else:
         is_promised = family.conditional
     if is_promised:
-        return np.ones((2, len(rows)))
-    *parents, states = field.cardinalities[family.variables[0]].tolist()
-    if math.prod(parents) * states > _MOST_CHECKED:
-        return np.full((2, len(rows)), np.nan)
-    chosen = family[rows]
-    scope = np.zeros((states, *chosen.variables.shape), np.int64)
-    scope[..., -1] = np.arange(states)[:, None]
-    least = np.full(len(rows), np.inf)
-    most = np.zeros(len(rows))
-    for given in np.ndindex(*parents):
-        scope[..., :-1] = given
+        return np.ones((2, len(chosen)))
+    *parent_states, child_states = field.cardinalities[family.variables[0]].tolist()
+    if math.prod(parent_states) * child_states > _MOST_CHECKED:
+        return np.full((2, len(chosen)), np.nan)
+    cliques = family[chosen]
+    row = np.zeros((child_states, *cliques.variables.shape), np.int64)  # its configurations, in each clique
+    row[..., -1] = np.arange(child_states)[:, None]
+    least = np.full(len(chosen), np.inf)
+    most = np.zeros(len(chosen))
+    for given in np.ndindex(*parent_states):
+        row[..., :-1] = given
         with np.errstate(over="ignore"):
-            sums = np.exp(-chosen.cost(scope)).sum(axis=0)
+            sums = np.exp(-cliques.cost(row)).sum(axis=0)
         least = np.minimum(least, sums)
         most = np.maximum(most, sums)
         if (most > _UNLIKE * least).all():

@@ -16,21 +16,22 @@ MAX_TABLE_ENTRIES = 1 << 28
 """The most table entries (2 GiB) that are made for a backend that needs tables."""
 
 _CHUNK = 1 << 16  # configurations in one call of a cost, so that its temporaries stay small
-_REMEMBERED = (
-    1024  # the configurations of a table this small are kept, as making them takes longer than costs
-)
-_VAST = 1000  # bits; a larger count would only be slow to compute
+_MOST_BITS = 1000  # in a table's size. A larger count would only be slow to compute
+
+# The configurations of small tables are cached, as making them takes longer than their costs do.
+_CACHED_ENTRIES = 1024
+_CACHED_SHAPES = 256
 
 
 def table_size(shape: Shape) -> int:
     """The number of configurations, or 2^1000 if they are more."""
-    if len(shape) > _VAST and len(shape) - shape.count(1) > _VAST:
-        return 1 << _VAST
-    return min(math.prod(shape), 1 << _VAST)
+    if len(shape) > _MOST_BITS and len(shape) - shape.count(1) > _MOST_BITS:
+        return 1 << _MOST_BITS
+    return min(math.prod(shape), 1 << _MOST_BITS)
 
 
 def check_table_size(shape: Shape, count: int, owner: object) -> None:
-    """Raise `TooLarge` if so many tables of this shape are."""
+    """Raise `TooLarge` if `count` tables of this shape would pass the limit. The message names `owner`."""
     check_entries(count * table_size(shape), owner)
 
 
@@ -53,7 +54,7 @@ def configurations(shape: Sequence[int], entries: np.ndarray) -> np.ndarray:
 def tabulated(cost: Callable[[np.ndarray], np.ndarray], shape: Shape) -> np.ndarray:
     """The flat table of a function of states (n, arity)."""
     size = math.prod(shape)
-    if size <= _REMEMBERED:
+    if size <= _CACHED_ENTRIES:
         return cost(_all_configurations(shape).copy())
     table = np.empty(size)
     for start in range(0, size, _CHUNK):
@@ -62,6 +63,6 @@ def tabulated(cost: Callable[[np.ndarray], np.ndarray], shape: Shape) -> np.ndar
     return table
 
 
-@lru_cache(256)
+@lru_cache(_CACHED_SHAPES)
 def _all_configurations(shape: Shape) -> np.ndarray:
     return configurations(shape, np.arange(math.prod(shape)))

@@ -32,20 +32,22 @@ class Place(NamedTuple):
     """Where a factor's cliques are. That of a factor on plain nodes is one row."""
 
     scope: Scope
-    stack: int
+    stack: int  # an index into `Declared.stacks`
     rows: int | slice
 
 
 class Declared(NamedTuple):
+    """A model's factors, as `factor_marginals` needs them."""
+
     stacks: list[Stack]
-    at_once: list[int]  # the stacks whose tables are small, or no larger than the field's own
+    eager: list[int]  # the stacks whose marginals are found at once. The others wait until they are read
     places: list[Place]  # in the order of `factors_of`
     by_nodes: dict[frozenset[Hashable], list[int]]  # indices into `places`
 
     @property
-    def first_stacks(self) -> list[np.ndarray]:
-        """The variables of those that are `at_once`."""
-        return [self.stacks[index].variables for index in self.at_once]
+    def eager_stacks(self) -> list[np.ndarray]:
+        """The variables of those that are `eager`."""
+        return [self.stacks[index].variables for index in self.eager]
 
 
 @remembered_by_scopes
@@ -54,7 +56,7 @@ def declared_in(field: Field) -> Declared:
     tabled = {kind.shape for kind in field.kinds}
     cliques: list[Any] = []  # for each stack an array, or a list of rows
     shapes: list[Shape] = []
-    shared: dict[Shape, int] = {}
+    shared: dict[Shape, int] = {}  # the stack that plain factors of a small shape go to
     places: list[Place] = []
     by_nodes = defaultdict(list)
     for scope, factor in field.declarations:
@@ -76,22 +78,30 @@ def declared_in(field: Field) -> Declared:
         places.append(Place(scope, stack, len(cliques[stack])))
         cliques[stack].append([node.first for node in nodes])
     stacks = [Stack(np.asarray(own, np.int32), shape) for own, shape in zip(cliques, shapes)]
+    return Declared(stacks, _eager(stacks, tabled), places, dict(by_nodes))
 
-    at_once = []
-    room = MAX_TABLE_ENTRIES
+
+def _eager(stacks: list[Stack], tabled: set[Shape]) -> list[int]:
+    """The stacks with small tables, as many as fit within the limit together."""
+    eager = []
+    entries_left = MAX_TABLE_ENTRIES
     for index, (variables, shape) in enumerate(stacks):
-        if variables.size and _is_small(shape, tabled) and len(variables) * table_size(shape) <= room:
-            at_once.append(index)
-            room -= len(variables) * table_size(shape)
-    return Declared(stacks, at_once, places, dict(by_nodes))
+        if variables.size and _is_small(shape, tabled) and len(variables) * table_size(shape) <= entries_left:
+            eager.append(index)
+            entries_left -= len(variables) * table_size(shape)
+    return eager
 
 
 def _is_small(shape: Shape, tabled: set[Shape]) -> bool:
+    """A shape also counts as small if it is `tabled`: the field holds such a table already."""
     return len(shape) <= _MOST_AXES and (shape in tabled or table_size(shape) <= _SMALL_TABLE)
 
 
 def _on_arrays(field: Field, factor: Factor, nodes: list[Node]) -> Stack:
-    """A factor whose cliques are not alike, or have derived variables, counts as one on its whole node."""
+    """The cliques of a factor on array nodes.
+
+    If they differ in arity, or have derived variables, it counts as one clique on its whole node.
+    """
     if spans_arrays(nodes):
         return Stack(cliques_across(nodes), tuple(node.states for node in nodes))
     (node,) = nodes

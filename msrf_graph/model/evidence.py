@@ -52,6 +52,7 @@ def _node_of(field: Field, variable: int) -> Hashable:
 
 
 def observe_node(node: Node, costs: np.ndarray, value: Any) -> None:
+    """Add one node's evidence to its `costs` (*shape, states): `inf` on all but the state observed."""
     if isinstance(value, Likelihood):
         with np.errstate(divide="ignore"):
             costs -= np.log(_weights(node, value.weights, "likelihood"))
@@ -72,7 +73,7 @@ def _weights(node: Node, value: Any, what: str) -> np.ndarray:
 def states_of(field: Field, assignment: ByNode) -> np.ndarray:
     """The state indices (V,) of an assignment of labels to all nodes."""
     for name in assignment:
-        field.node(name)
+        field.node(name)  # which raises if there is none
     states = np.zeros(len(field.cardinalities), np.int32)
     for name, node in field.nodes.items():
         if name not in assignment:

@@ -17,7 +17,8 @@ from msrf_graph.model.family import Family, overrides
 
 _NODES_SHOWN = 6
 
-# For the id of an array: a reference that removes the entry when the array goes, and one to its frozen copy.
+# What `frozen_array` has copied, by the id of the original. Each entry is two weak references: one to the
+# original, which removes the entry when that is freed, and one to its frozen copy.
 _copies: dict[int, tuple[weakref.ref, weakref.ref]] = {}
 
 
@@ -86,6 +87,7 @@ class Factor:
         return self
 
     def has_family(self) -> bool:
+        """Whether its class has a `family` method of its own."""
         return overrides(type(self), Factor, "family")
 
     def parameters(self) -> np.ndarray:
@@ -109,7 +111,8 @@ class Factor:
     def counts(self, states: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """The features of states (n, ...), summed with weights (n,): the cost's gradient in `parameters`.
 
-        A cost that is linear in its parameters gives its features away, so by default each is raised by 1.
+        The cost is linear in the parameters, so raising one of them by 1 raises the cost by its feature.
+        That is how they are found by default.
         """
         states = states[weights != 0]
         weights = weights[weights != 0]
@@ -146,9 +149,9 @@ def _parameters_of(value: Any) -> np.ndarray:
 
 def replaced(factor: Factor, changes: dict[str, Any]) -> Any:
     """A copy with other values in these fields."""
-    kind: Any = type(factor)
-    if attrs.has(kind):
-        aliases = {field.name: field.alias for field in attrs.fields(kind)}
+    factor_type: Any = type(factor)
+    if attrs.has(factor_type):
+        aliases = {field.name: field.alias for field in attrs.fields(factor_type)}
         return attrs.evolve(factor, **{aliases[name]: value for name, value in changes.items()})  # type: ignore[misc]
     other = copy.copy(factor)
     for name, value in changes.items():
@@ -171,10 +174,15 @@ def evaluate(factor: Factor, states: np.ndarray) -> np.ndarray:
 
 def describe(factor: Factor, scope: tuple[Hashable, ...]) -> str:
     """Such as "Potts on ['a', 'b']", for messages."""
+    return f"{type(factor).__name__} on {scope_text(scope)}"
+
+
+def scope_text(scope: tuple[Hashable, ...]) -> str:
+    """Such as "['a', 'b']". A long scope is cut short."""
     nodes = [repr(node) for node in scope[:_NODES_SHOWN]]
     if len(scope) > _NODES_SHOWN:
         nodes.append("...")
-    return f"{type(factor).__name__} on [{', '.join(nodes)}]"
+    return f"[{', '.join(nodes)}]"
 
 
 def frozen_array(
@@ -188,16 +196,22 @@ def frozen_array(
         array = np.array(value, dtype=float, order="C")
     except (TypeError, ValueError) as error:
         raise ModelError(f"{what} must be numbers, in rows of equal length: {error}") from None
-    if not (array.min(initial=0) > -np.inf if infinite else np.isfinite(array).all()):
-        raise ModelError(f"{what} must be {'numbers or inf, not NaN or -inf' if infinite else 'finite'}")
+    if infinite:
+        if not array.min(initial=0) > -np.inf:
+            raise ModelError(f"{what} must be numbers or inf, not NaN or -inf")
+    elif not np.isfinite(array).all():
+        raise ModelError(f"{what} must be finite")
     array.setflags(write=False)
-    return array if separate or not isinstance(value, np.ndarray) else _one_copy(value, array)
+    if separate or not isinstance(value, np.ndarray):
+        return array
+    return _one_copy(value, array)
 
 
 def _one_copy(source: np.ndarray, new: np.ndarray) -> np.ndarray:
     """The copy that was made of this array before, if it is still in use and equal. Else the new one."""
     if id(source) in _copies:
-        earlier = _copies[id(source)][1]()
+        _, to_copy = _copies[id(source)]
+        earlier = to_copy()
         if earlier is not None and np.array_equal(earlier, new):
             return earlier
     for array in (source, new):  # a copy is its own copy, so that `attrs.evolve` keeps it

@@ -16,9 +16,13 @@ import attrs
 import numpy as np
 
 from msrf_graph.model.builder import Builder
-from msrf_graph.model.configurations import check_table_size, tabulated
+from msrf_graph.model.configurations import Shape, check_table_size, tabulated
 
 Pair = tuple[int, int]
+
+# A guess at what eliminating a family takes, for each variable of each clique, unless it says so itself.
+_DEFAULT_WORK = 10.0  # table entries
+_DEFAULT_BYTES = 100.0
 
 
 class Costs(NamedTuple):
@@ -91,8 +95,7 @@ class Family:
         check_table_size(shape, len(self), self)
         tables = np.empty((len(self), math.prod(shape)))
         for row in range(len(self)):
-            clique = self[row : row + 1]
-            tables[row] = tabulated(lambda states, one=clique: one.cost(states[:, None])[:, 0], shape)  # type: ignore[misc]
+            tables[row] = table_of(self[row : row + 1], shape)
         builder.add_tables(tables, self.variables)
 
     def weighted(self, weights: np.ndarray) -> "Family | None":
@@ -140,7 +143,7 @@ class Family:
 
     def effort(self, minimise: bool) -> Effort:
         """What `least`, or `posterior` and `draw`, take. By default, about as much as their arguments."""
-        return Effort(10.0 * self.variables.size, 100.0 * self.variables.size)
+        return Effort(_DEFAULT_WORK * self.variables.size, _DEFAULT_BYTES * self.variables.size)
 
     def offers(self, method: str) -> bool:
         """Whether the family has this method of its own. It may say no for one that would not repay."""
@@ -157,8 +160,13 @@ class Family:
         return f"{type(self).__name__.lstrip('_')} of {self.variables.shape[1]:,} variables"
 
 
-def overrides(kind: type, base: type, method: str) -> bool:
-    return getattr(kind, method) is not getattr(base, method)
+def overrides(subclass: type, base: type, method: str) -> bool:
+    return getattr(subclass, method) is not getattr(base, method)
+
+
+def table_of(clique: Family, shape: Shape) -> np.ndarray:
+    """The flat table of a family of one clique, whose variables have these numbers of states."""
+    return tabulated(lambda states: clique.cost(states[:, None])[:, 0], shape)
 
 
 def likeness(family: Family) -> tuple[Any, ...]:
@@ -172,11 +180,11 @@ def joined(families: list[Family]) -> Family:
     if len(families) == 1:
         return families[0]
     arrays = [_fields(family, arrays=True) for family in families]
-    return attrs.evolve(
-        families[0], **{name: np.concatenate([own[name] for own in arrays]) for name in arrays[0]}
-    )
+    stacked = {name: np.concatenate([own[name] for own in arrays]) for name in arrays[0]}
+    return attrs.evolve(families[0], **stacked)
 
 
 def _fields(family: Family, arrays: bool) -> dict[str, Any]:
+    """The arguments that would make this family: either those that are `arrays`, or all the others."""
     values = {field.alias: getattr(family, field.name) for field in attrs.fields(type(family)) if field.init}
     return {name: value for name, value in values.items() if isinstance(value, np.ndarray) == arrays}

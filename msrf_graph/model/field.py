@@ -30,7 +30,7 @@ from msrf_graph.model.nodes import Node
 from msrf_graph.model.probes import Probe
 
 
-def _none(family: Family) -> bool:
+def _keep_none(family: Family) -> bool:
     return False
 
 
@@ -43,11 +43,16 @@ class Field:
 
     nodes: Mapping[Hashable, Node]
     unary: np.ndarray
+    """The cost of each state of each variable, end to end. See `offsets`."""
     constant: float
     cliques: Cliques
+    """Those that have a table."""
     kinds: tuple[Kind, ...]
+    """For each table, the factor that it came from."""
     structured: tuple[Family, ...] = ()
+    """The cliques that have no table."""
     derivations: tuple[Derivation, ...] = ()
+    """How the derived variables follow from the others, each after those that it needs."""
     probes: tuple[Probe, ...] = ()
     declarations: tuple[tuple[Scope, Factor | None], ...] = ()
     """The scopes in the order of `factors_of`. On an array node also the factor, which knows its cliques."""
@@ -58,7 +63,7 @@ class Field:
             array.setflags(write=False)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Field, attrs.astuple(self, recurse=False)[:-1]  # a copy remembers nothing
+        return Field, attrs.astuple(self, recurse=False)[:-1]  # all but `memory`: a copy remembers nothing
 
     def __repr__(self) -> str:
         cliques = len(self.cliques.kinds) + sum(map(len, self.structured))
@@ -98,11 +103,14 @@ class Field:
         return np.add.reduceat(self.unary < np.inf, self.offsets[:-1], dtype=np.int32)
 
     def gather(self, flat: np.ndarray, variables: np.ndarray) -> np.ndarray:
-        """From costs laid out like `unary`, some variables' (*variables.shape, K), padded with `inf`."""
+        """Some variables' costs (*variables.shape, K), out of `flat`, which is laid out like `unary`.
+
+        K is the most states that any of them has. Those with fewer are padded with `inf`.
+        """
         counts = self.cardinalities[variables]
         starts = self.offsets[variables]
         most = counts.max()
-        if counts.min() == most and (np.diff(variables.ravel()) == 1).all():
+        if counts.min() == most and (np.diff(variables.ravel()) == 1).all():  # they lie side by side already
             first = starts.flat[0]
             return flat[first : first + most * counts.size].reshape(*counts.shape, most)
         states = np.arange(most)
@@ -121,7 +129,10 @@ class Field:
         return states
 
     def completed(self, states: np.ndarray) -> np.ndarray:
-        """States (V,) int32, from those of a field with the same `declared` variables and any others."""
+        """States (V,) int32 for this field: the `declared` ones are copied, and the others derived.
+
+        So `states` may come from another expansion of the model, which has other derived variables.
+        """
         own = np.zeros(len(self.cardinalities), np.int32)
         own[: self.declared] = states[: self.declared]
         return self.derive(own)
@@ -152,10 +163,10 @@ class Field:
         """For each clique, the derived variable that it defines, or -1."""
         defined = np.full(len(self.cliques.kinds), -1, np.int32)
         if self.derivations:
-            defining = np.array([isinstance(kind.factor, Definition) for kind in self.kinds], bool)[
-                self.cliques.kinds
-            ]
-            defined[defining] = self.cliques.variables[self.cliques.starts[1:][defining] - 1]
+            is_definition = np.array([isinstance(kind.factor, Definition) for kind in self.kinds], bool)
+            defining = is_definition[self.cliques.kinds]
+            ends = self.cliques.starts[1:][defining]
+            defined[defining] = self.cliques.variables[ends - 1]  # the last of each scope
         return defined
 
     # The whole model
@@ -180,12 +191,13 @@ class Field:
             energy += family.cost(states[family.variables].astype(np.int64)).sum()
         return float(energy)
 
-    def expanded(self, keep: Callable[[Family], bool] = _none, minimise: bool = False) -> "Field":
+    def expanded(self, keep: Callable[[Family], bool] = _keep_none, minimise: bool = False) -> "Field":
         """The same model, with families replaced by smaller cliques until only those to `keep` are left.
 
         It may have more variables. Unless `minimise`, some may be latent: summing over those gives this
         model, but minimising does not.
-        It is remembered by `keep`, so pass the same function each time.
+
+        The result is cached under `keep`, so pass the same function each time.
         """
         if all(map(keep, self.structured)):
             return self
@@ -202,12 +214,12 @@ class Field:
 
     @remembered
     def _expanded(self, keep: Callable[[Family], bool], minimise: bool) -> "Field":
-        assembly = Assembly(
-            self.cardinalities, Parts(self.cliques, self.kinds, (), self.derivations), expanding=True
-        )
+        """With no unary costs, so that it serves any evidence."""
+        tables_only = Parts(self.cliques, self.kinds, (), self.derivations)
+        assembly = Assembly(self.cardinalities, tables_only, expanding=True)
         kept = []
         families = list(self.structured)
-        while families:
+        while families:  # a family may expand into other families
             for family in families:
                 if keep(family):
                     kept.append(family)

@@ -24,8 +24,9 @@ Item = TypeVar("Item")
 
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.IGNORECASE | re.ASCII)
 _DECIMAL_COMMA = re.compile(r"[+-]?(?![1-9]\d{0,2},\d{3}$)\d+,\d+", re.ASCII)  # "1,000" could be a thousand
-_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}\.\d{3}", re.ASCII)
+_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}\.\d{3}", re.ASCII)  # such as "1.200"
 _TRUTHS = {"true": True, "false": False}
+# Labels that come back from `pd.read_csv` as NaN.
 _LOST_BY_PANDAS = {None, "None", "NA", "N/A", "n/a", "#N/A", "#NA", "<NA>", "NULL", "null", "NaN", "nan"}
 _TYPO = 0.8  # difflib's ratio for two names of five letters that differ in one
 _MOST_COMPARED = 100_000  # pairs of names, in the search for a typo: under a second
@@ -105,7 +106,7 @@ def match_columns(
 def _check_spelling(columns: list[Hashable], absent: list[Hashable]) -> None:
     by_text = {str(name).casefold(): name for name in absent}
     for column in columns[: max(_MOST_COMPARED // len(absent), 1)]:
-        if near := difflib.get_close_matches(str(column).casefold(), by_text, 1, _TYPO):
+        if near := difflib.get_close_matches(str(column).casefold(), by_text, n=1, cutoff=_TYPO):
             raise ModelError(
                 f"column {column!r} is no node, and node {by_text[near[0]]!r} has no column; "
                 "rename the column, or leave it out if it is something else"
@@ -143,7 +144,7 @@ class Cells:
         self.node = node
         labels = node.labels or ()
         self._exact = {label: state for state, label in enumerate(labels)}
-        self._alike: dict[Hashable, list[int]] = defaultdict(list)
+        self._alike: dict[Hashable, list[int]] = defaultdict(list)  # the states whose labels read the same
         for state, label in enumerate(labels):
             self._alike[self._key(str(label))].append(state)
 

@@ -50,7 +50,7 @@ class Stored(Factor):
     shape: Shape
 
     def cost(self, states: np.ndarray) -> np.ndarray:
-        strides = np.cumprod((1, *self.shape[:0:-1]))[::-1]
+        strides = np.cumprod((1, *self.shape[:0:-1]))[::-1]  # (12, 4, 1) for the shape (2, 3, 4)
         return self.costs[states @ strides]
 
     def tabulate(self, shape: Shape) -> np.ndarray:
@@ -59,7 +59,7 @@ class Stored(Factor):
 
 @attrs.frozen(eq=False)
 class Row(Factor):
-    """A family of one clique."""
+    """A family of one clique, as a factor."""
 
     clique: Family
     shape: Shape

@@ -15,8 +15,10 @@ import networkx as nx
 from msrf_graph.errors import ModelError
 from msrf_graph.model.factor import Factor
 
-# Not "factor", which `nx.set_node_attributes` may spray on every node.
-FACTOR, ARITY, AXIS = "msrf_factor", "msrf_arity", "msrf_axis"
+# The attribute that makes a factor node. Not "factor", which `nx.set_node_attributes` may put on every node.
+FACTOR = "msrf_factor"
+ARITY = "msrf_arity"  # also of a factor node: the length of its scope
+AXIS = "msrf_axis"  # of an edge from a factor node: the place of its other end in the scope
 
 Scope = tuple[Hashable, ...]
 
@@ -94,14 +96,15 @@ def declared_factors(graph: nx.Graph) -> Iterator[tuple[Factor, Scope, bool]]:
     attributes = dict(graph.nodes(data=True))
     directed = graph.is_directed()
     multiple = graph.is_multigraph()
-    seen = set()
+    seen = set()  # an undirected edge is listed at both of its ends, and counts at the first
     for node, neighbours in graph.adjacency():
         data = attributes[node]
         if FACTOR in data:
-            edges = {**graph.pred[node], **neighbours} if directed else neighbours
-            yield data[FACTOR], _scope(node, data[ARITY], _each(edges) if multiple else edges.items()), False
+            joined = {**graph.pred[node], **neighbours} if directed else neighbours
+            edges = _parallel_edges(joined) if multiple else joined.items()
+            yield data[FACTOR], _scope(node, data[ARITY], edges), False
             continue
-        for other, edge in _each(neighbours) if multiple else neighbours.items():
+        for other, edge in _parallel_edges(neighbours) if multiple else neighbours.items():
             if AXIS in edge or other in seen:
                 continue
             factor = edge.get("factor")
@@ -115,7 +118,8 @@ def declared_factors(graph: nx.Graph) -> Iterator[tuple[Factor, Scope, bool]]:
             seen.add(node)
 
 
-def _each(neighbours: Mapping[Hashable, Any]) -> list[tuple[Hashable, Any]]:
+def _parallel_edges(neighbours: Mapping[Hashable, Any]) -> list[tuple[Hashable, Any]]:
+    """In a multigraph: a neighbour and the edge's attributes, for each of the edges that lead to it."""
     return [(other, edge) for other, parallel in neighbours.items() for edge in parallel.values()]
 
 

@@ -10,28 +10,30 @@ _MOST_KEPT = 3  # results of one function, such as layouts for marginals and for
 
 
 class Memory(NamedTuple):
-    """A field's. Each maps a function to its latest results, by their other arguments."""
+    """A field's two caches. Each maps a function to its latest results, by their other arguments."""
 
-    of_costs: dict[Any, dict[Any, Any]]
-    of_scopes: dict[Any, dict[Any, Any]]
+    of_costs: dict[Any, dict[Any, Any]]  # shared by the fields that `with_unary` makes
+    of_scopes: dict[Any, dict[Any, Any]]  # shared by those of `with_tables` too
 
     @classmethod
     def empty(cls) -> "Memory":
         return cls({}, {})
 
 
-def _remembering(shelf: str) -> Callable[[Function], Function]:
+def _remembering(cache: str) -> Callable[[Function], Function]:
+    """A decorator that keeps a function's results in the cache of this name, in its field's `Memory`."""
+
     def decorate(function: Function) -> Function:
         @wraps(function)
         def remembering(field: Any, *arguments: Any) -> Any:
-            results = getattr(field.memory, shelf).setdefault(function, {})
+            results = getattr(field.memory, cache).setdefault(function, {})
             try:
                 return results[arguments]
             except KeyError:
                 pass
             result = function(field, *arguments)
-            for oldest in list(results)[: 1 - _MOST_KEPT]:
-                results.pop(oldest, None)  # another thread may have
+            for oldest in list(results)[: -(_MOST_KEPT - 1)]:  # make way for the new one
+                results.pop(oldest, None)  # another thread may have removed it already
             results[arguments] = result
             return result
 

@@ -22,8 +22,8 @@ from msrf_graph.model.conditionals import (
     is_one,
     with_costs,
 )
-from msrf_graph.model.configurations import check_table_size, tabulated
-from msrf_graph.model.family import Family
+from msrf_graph.model.configurations import check_table_size
+from msrf_graph.model.family import Family, table_of
 from msrf_graph.model.field import Field
 from msrf_graph.model.memory import remembered
 
@@ -71,7 +71,7 @@ class Network(NamedTuple):
         if family is None:
             return field.table(clique).reshape(shape)
         check_table_size(shape, 1, family)
-        return tabulated(lambda states: family.cost(states[:, None])[:, 0], shape).reshape(shape)
+        return table_of(family, shape).reshape(shape)
 
 
 def network_of(field: Field, evidence: bool = False) -> Network:
@@ -96,20 +96,20 @@ def flaw_of(field: Field, evidence: bool = False) -> str:
 
 @remembered
 def _order(field: Field) -> np.ndarray:
-    """It lacks the variables that are on a cycle, and their ancestors."""
+    """The variables, each after its parents. Those on a cycle are left out, and so are their ancestors."""
     return conditionals_of(field).leaves_first(np.ones(len(field.cardinalities), bool))[::-1].copy()
 
 
 @remembered
 def _flaw_in_cliques(field: Field) -> str:
     conditionals = conditionals_of(field)
-    for variable in _first(conditionals.clique == SEVERAL):
+    if (variable := _first(conditionals.clique == SEVERAL)) is not None:
         return (
             f"{name_of(field, variable)} is last in the scope of more than one factor, and needs one "
             "table for all its parents"
         )
     is_normalised = is_one(conditionals.least) & is_one(conditionals.most)
-    for variable in _first(~is_normalised):
+    if (variable := _first(~is_normalised)) is not None:
         least = conditionals.least[variable]
         total = conditionals.most[variable] if is_one(least) else least
         if np.isnan(total):
@@ -128,30 +128,29 @@ def _flaw_in_unary_costs(field: Field) -> str:
         return "it has a factor on no node"
     is_root = conditionals_of(field).clique == NONE
     has_costs = with_costs(field)
-    for variable in _first(has_costs & ~is_root):
+    if (variable := _first(has_costs & ~is_root)) is not None:
         return f"{name_of(field, variable)} has costs of its own, besides its table given its parents"
     with np.errstate(over="ignore"):
         totals = np.add.reduceat(np.exp(-field.unary), field.offsets[:-1])
-    for variable in _first(is_root & ~is_one(totals)):
+    if (variable := _first(is_root & ~is_one(totals))) is not None:
         if not has_costs[variable]:
             return f"{name_of(field, variable)} has no table: it is last in no factor's scope"
         return f"the weights of {name_of(field, variable)} sum to {totals[variable]:g}"
     return ""
 
 
-def _first(mask: np.ndarray) -> list[int]:
-    return [int(mask.argmax())] if mask.any() else []
+def _first(mask: np.ndarray) -> int | None:
+    return int(mask.argmax()) if mask.any() else None
 
 
 def _on_a_cycle(field: Field) -> int:
-    """Each variable that is left out of the order has a child that is, so going down comes round."""
+    """Each variable that `_order` leaves out has a child that it leaves out. Follow them until one recurs."""
     conditionals = conditionals_of(field)
     left_out = np.setdiff1d(np.arange(len(field.cardinalities)), _order(field))
-    child_of = {
-        parent: child
-        for child in left_out[conditionals.clique[left_out] != NONE].tolist()
-        for parent in conditionals.scopes.of(conditionals.clique[child])[:-1].tolist()
-    }
+    child_of = {}
+    for child in left_out[conditionals.clique[left_out] != NONE].tolist():
+        for parent in conditionals.scopes.of(conditionals.clique[child])[:-1].tolist():
+            child_of[parent] = child
     variable = int(left_out[0])
     while variable in child_of:
         variable = child_of.pop(variable)
@@ -162,6 +161,8 @@ def name_of(field: Field, variable: int) -> str:
     """Such as "node 'a'" or "node 'x' at (2, 3)", for messages."""
     for node in field.nodes.values():
         if variable < node.first + node.size:
-            place = tuple(map(int, np.unravel_index(variable - node.first, node.shape))) if node.shape else ()
-            return f"node {node.name!r} at {place}" if place else f"node {node.name!r}"
+            if not node.shape:
+                return f"node {node.name!r}"
+            place = tuple(map(int, np.unravel_index(variable - node.first, node.shape)))
+            return f"node {node.name!r} at {place}"
     return "a factor's derived variable"

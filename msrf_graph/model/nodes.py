@@ -13,6 +13,8 @@ from msrf_graph.model.configurations import Shape
 UNOBSERVED = -1
 """In place of a state index."""
 
+_LABELS_SHOWN = 8
+
 
 def is_missing(value: Any) -> bool:
     """Whether a value means "not observed": None, NaN, numpy's `masked`, or pandas' NA or NaT.
@@ -67,7 +69,7 @@ class Node(NamedTuple):
     def state(self, label: Any) -> int:
         """The index of a label. A label that happens to be an integer is never taken for an index."""
         labels = range(self.states) if self.labels is None else self.labels
-        if type(label) in (int, str) and label in labels:
+        if type(label) in (int, str) and label in labels:  # the usual case, before any slower test
             return labels.index(label)
         if isinstance(label, np.generic) or (isinstance(label, np.ndarray) and not label.ndim):
             label = label.item()
@@ -76,7 +78,9 @@ class Node(NamedTuple):
                 return state
         elif isinstance(label, Hashable) and label in labels:
             return labels.index(label)  # type: ignore[arg-type]
-        shown = ", ".join(map(repr, labels[:8])) + (", ..." if self.states > 8 else "")
+        shown = ", ".join(map(repr, labels[:_LABELS_SHOWN]))
+        if self.states > _LABELS_SHOWN:
+            shown += ", ..."
         hint = "" if isinstance(label, Hashable) else " (soft evidence goes in mg.Likelihood)"
         raise ModelError(f"node {self.name!r} has no state {label!r}; its states are {shown}{hint}")
 
@@ -157,6 +161,7 @@ def read_node(name: Hashable, data: Mapping[str, Any], first: int, offset: int) 
 
 
 def _read_states(name: Hashable, states: Any) -> tuple[int, tuple[Hashable, ...] | None]:
+    """The number of states and their labels, if any, from a count or an ordered collection of labels."""
     if isinstance(states, np.ndarray):
         states = [tuple(row) for row in states.tolist()] if states.ndim == 2 else states.tolist()
     if isinstance(states, list | tuple) or (

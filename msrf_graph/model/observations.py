@@ -21,8 +21,6 @@ from msrf_graph.model.frames import (
 )
 from msrf_graph.model.nodes import UNOBSERVED, Node
 
-__all__ = ["UNOBSERVED", "Observations", "SoftEvidence", "is_frame", "mappings", "observations", "row_name"]
-
 _ROWS_IN_CACHE = 1 << 14  # columns are turned into rows so many at a time, which is several times faster
 
 Column = tuple[Node, np.ndarray]  # a node and its states (R, *shape)
@@ -55,7 +53,10 @@ class Observations:
         return Observations(self.variables, self.states[rows])
 
     def distinct(self) -> tuple["Observations", np.ndarray, np.ndarray]:
-        """The D different rows as they first appear, how often (D,) each does, and each row's place (R,)."""
+        """The D different rows, in the order in which they first appear.
+
+        Also how often each appears (D,), and which of them each row is (R,).
+        """
         rows = np.ascontiguousarray(self.states).view(np.uint8)
         bits = len(self).bit_length() + 1  # so that at least half of the table stays empty
         firsts = np.empty(len(self), np.int64)
@@ -66,7 +67,8 @@ class Observations:
     def unaries(self, field: Field) -> np.ndarray:
         """(R, states): the field's unary costs, with `inf` for the states that each row rules out."""
         counts = field.cardinalities[self.variables]
-        column = np.repeat(np.arange(len(counts)), counts)  # these three have an entry for each state
+        # For each state of each of the C variables: its column, its index, and its place in `field.unary`.
+        column = np.repeat(np.arange(len(counts)), counts)
         state = np.arange(len(column)) - np.repeat(np.cumsum(counts) - counts, counts)
         place = field.offsets[self.variables][column] + state
         seen = self.states[:, column]
@@ -107,15 +109,16 @@ def mappings(field: Field, rows: Frame | Iterable[ByNode] | Draws) -> list[ByNod
 
 
 def _type_for(states: int) -> np.dtype:
+    """The smallest integer type that holds so many states' indices, and UNOBSERVED."""
     return np.min_scalar_type(-states)
 
 
 def _joined(columns: list[Column], count: int) -> Observations:
+    """The columns, each of `count` rows, side by side in the order of their variables."""
     columns = sorted(columns, key=lambda column: column[0].first)
     variables = np.concatenate([np.empty(0, np.int32), *(node.variables.ravel() for node, _ in columns)])
-    states = np.empty(
-        (count, len(variables)), _type_for(max((node.states for node, _ in columns), default=1))
-    )
+    most_states = max((node.states for node, _ in columns), default=1)
+    states = np.empty((count, len(variables)), _type_for(most_states))
     for top in range(0, count, _ROWS_IN_CACHE):
         block = states[top : top + _ROWS_IN_CACHE]
         parts = [own[top : top + _ROWS_IN_CACHE].reshape(len(block), node.size).T for node, own in columns]
@@ -139,10 +142,8 @@ def _mapping_columns(field: Field, rows: list[ByNode]) -> list[Column]:
             for name, value in row.items():
                 if name not in columns:
                     node = field.node(name)
-                    columns[name] = (
-                        node,
-                        np.full((len(rows), *node.shape), UNOBSERVED, _type_for(node.states)),
-                    )
+                    blank = np.full((len(rows), *node.shape), UNOBSERVED, _type_for(node.states))
+                    columns[name] = node, blank
                 node, states = columns[name]
                 states[position] = _observed(node, value)
         except ModelError as error:
@@ -154,7 +155,8 @@ def _frame_column(column: Any, node: Node) -> Column:
     """Each different value is looked up once."""
     codes, values = factorised(column, node)
     cells = Cells(node)
-    lookup = np.full((len(values) + 1, *node.shape), UNOBSERVED, _type_for(node.states))  # the last is for -1
+    # The state of each value. One more entry stays UNOBSERVED, for the code -1 of a missing value to index.
+    lookup = np.full((len(values) + 1, *node.shape), UNOBSERVED, _type_for(node.states))
     for code, value in enumerate(values):
         try:
             lookup[code] = _observed(node, value, cells)

@@ -17,8 +17,8 @@ _FEWEST_ROWS = 4
 
 class Probe(NamedTuple):
     cost: Callable[[np.ndarray], np.ndarray]
-    states: np.ndarray
-    costs: np.ndarray
+    states: np.ndarray  # (rows, arity)
+    costs: np.ndarray  # (rows,): what `cost` gave for them when the model was compiled
     name: str
 
     @classmethod

@@ -65,7 +65,7 @@ def pruned(field: Field, wanted: ArrayLike = (), observed: ArrayLike = ()) -> Pr
 
 
 def barren_variables(field: Field, wanted: ArrayLike = (), observed: ArrayLike = ()) -> np.ndarray:
-    """A mask (V,)."""
+    """A mask (V,) of the variables that `pruned` leaves out."""
     barren = np.zeros(len(field.cardinalities), bool)
     has_costs = with_costs(field)
     if has_costs.all():  # as in an image, where a look at the cliques would be wasted
@@ -86,7 +86,7 @@ def has_level_rows(field: Field) -> np.ndarray:
         spreads = np.log(conditionals.most / conditionals.least)
     spreads[conditionals.least < np.finfo(float).tiny] = np.inf  # such sums have lost their digits
     is_level = spreads <= _PRINTED
-    # The errors of one tied table add up, and those of different tables are as likely to cancel.
+    # The errors of one tied table add up. Those of different tables are as likely to cancel, hence the norm.
     in_tables = is_level & (conditionals.clique >= 0) & (conditionals.clique < len(field.cliques.kinds))
     by_table = np.bincount(field.cliques.kinds[conditionals.clique[in_tables]], spreads[in_tables])
     return is_level if np.linalg.norm(by_table) <= _PRINTED_IN_ALL else spreads <= _COMPUTED
@@ -97,9 +97,8 @@ def cost_of_summing(field: Field, variables: np.ndarray) -> float:
     conditionals = conditionals_of(field)
     is_root = variables & (conditionals.clique == NONE)
     counts = field.cardinalities[is_root]
-    of_roots = np.logaddexp.reduceat(
-        -field.unary[is_root.repeat(field.cardinalities)], counts.cumsum() - counts
-    )
+    root_costs = field.unary[is_root.repeat(field.cardinalities)]
+    of_roots = np.logaddexp.reduceat(-root_costs, counts.cumsum() - counts)
     nearest_to_one = np.clip(1, conditionals.least[variables], conditionals.most[variables])
     log_sums = np.concatenate([of_roots, np.log(nearest_to_one)])
     return -float(log_sums[np.abs(log_sums) > _COMPUTED].sum())
@@ -107,13 +106,14 @@ def cost_of_summing(field: Field, variables: np.ndarray) -> float:
 
 @remembered
 def _without(field: Field, barren: bytes, cost: float) -> Pruned:
+    """`barren` is a mask (V,), as bytes so that it can be a key of the cache."""
     kept = ~np.frombuffer(barren, bool)
     return part_of(field, kept, kept[scopes_of(field).lasts], field.constant + cost)
 
 
 def part_of(field: Field, kept: np.ndarray, cliques: np.ndarray, constant: float = 0.0) -> Pruned:
     """The field on some variables (V,), with some cliques among them. Both are masks; see `Scopes`."""
-    number = np.cumsum(kept, dtype=np.int32) - np.int32(1)
+    number = np.cumsum(kept, dtype=np.int32) - np.int32(1)  # the new number of each kept variable
     entries = kept.repeat(field.cardinalities)
     with_tables, *by_family = np.split(cliques, scopes_of(field).firsts[:-1])
     tables, kinds = _tables(field, kept, number, with_tables)
@@ -147,13 +147,14 @@ def _tables(
     is_used = np.zeros(len(field.kinds), bool)
     is_used[old.kinds[chosen]] = True
     sizes = np.diff(old.tables, append=len(old.costs))
+    new_kind = np.cumsum(is_used, dtype=np.int32) - np.int32(1)
     cardinalities = old.cardinalities[kept]
     cliques = Cliques(
         cardinalities,
         starts_of(cardinalities),
         starts_of(arities[chosen]),
         number[old.variables[chosen.repeat(arities)]],
-        (np.cumsum(is_used, dtype=np.int32) - np.int32(1))[old.kinds[chosen]],
+        new_kind[old.kinds[chosen]],
         old.weights[chosen],
         starts_of(sizes[is_used])[:-1],
         old.costs[is_used.repeat(sizes)],
@@ -162,8 +163,9 @@ def _tables(
 
 
 def _nodes(field: Field, kept: np.ndarray, offsets: np.ndarray) -> dict[Hashable, Node]:
+    """The nodes that keep a variable, laid out for the smaller field, whose `offsets` these are."""
     old, firsts = nodes_in_order(field)
-    bounds = starts_of(kept)[firsts]
+    bounds = starts_of(kept)[firsts]  # (nodes + 1,): `firsts` in the new numbers
     left = np.flatnonzero(np.diff(bounds))
     nodes = {}
     for at, first, end in zip(left.tolist(), bounds[left].tolist(), bounds[left + 1].tolist()):

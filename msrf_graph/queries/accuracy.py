@@ -1,7 +1,8 @@
 """How far off an approximate answer may be.
 
-A backend that runs replicas or proves bounds knows that, and says it in its `Solution`. One that only follows
-its textbook does not. Its answer is then held against an independent one, when somebody first asks.
+A backend that runs replicas or proves bounds knows its error, and gives it in its `Solution`. Others, such as
+loopy BP, do not. Their answer is compared with that of another method, the *witness*, when `.error` is first
+read.
 """
 
 import math
@@ -16,11 +17,11 @@ from msrf_graph.errors import NoSolutionFound, TooLarge
 from msrf_graph.model.field import Field
 
 _BOUNDING_WORK = 1e9  # about a second
-_SEED = 0  # so that an error repeats, and takes nothing from the user's generator
+MEASURING_SEED = 0  # so that an error repeats, and takes nothing from the user's generator
 
 
 class Accuracy:
-    """That of one solution. A pickled copy leaves the model behind, so it can measure no more."""
+    """The error of one solution. A pickled copy leaves the model behind, so it can measure no more."""
 
     def __init__(self, field: Field | None, solution: Solution, query: str) -> None:
         self._field = field
@@ -44,13 +45,16 @@ class Accuracy:
             return self._worst
         self._field.check_unchanged()
         try:
-            witness = second_opinion(self._field, self._query, np.random.default_rng(_SEED))
+            witness = second_opinion(self._field, self._query, np.random.default_rng(MEASURING_SEED))
         except (TooLarge, NoSolutionFound):
             return self._worst
         return self.error_beside(witness)
 
     def error_beside(self, witness: Solution) -> float:
-        """The error, if nothing is known but that this other solution is off by its own."""
+        """The distance from the witness's answer, or the witness's own error if that is larger.
+
+        For an assignment, it is the energy above the witness's lower bound.
+        """
         assert self._field is not None
         field = self._field
         if self._query == "most_probable":
@@ -58,10 +62,10 @@ class Accuracy:
             if bound is None:
                 return self._worst
             return max(0.0, field.energy(field.completed(self.solution.values)) - bound)
-        doubt = witness.log_z_error if self._query == "log_partition" else witness.error
-        if doubt is None and not witness.exact:
+        witness_error = witness.log_z_error if self._query == "log_partition" else witness.error
+        if witness_error is None and not witness.exact:
             return self._worst
-        return max(distance(field, self._query, self.solution, witness), doubt or 0.0)
+        return max(distance(field, self._query, self.solution, witness), witness_error or 0.0)
 
     @property
     def _worst(self) -> float:
@@ -69,13 +73,13 @@ class Accuracy:
 
     @cached_property
     def bounds(self) -> tuple[float, float]:
-        """On ln Z."""
+        """The lower and upper bounds on ln Z: the backend's own if it has both, or else mini-buckets'."""
         from msrf_graph.backends.mini_bucket import bounds
 
         lower = self.solution.lower_bound
         upper = self.solution.upper_bound
         if self._field is not None and not self.solution.impossible and (lower is None or upper is None):
-            return bounds(self._field, _BOUNDING_WORK, np.random.default_rng(_SEED))
+            return bounds(self._field, _BOUNDING_WORK, np.random.default_rng(MEASURING_SEED))
         return -math.inf if lower is None else lower, math.inf if upper is None else upper
 
 

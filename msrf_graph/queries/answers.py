@@ -16,72 +16,13 @@ from msrf_graph.errors import ModelError, TooLarge
 from msrf_graph.model.field import Field
 from msrf_graph.model.frames import Frame, labelled_column
 from msrf_graph.model.nodes import UNOBSERVED, Node
-from msrf_graph.queries.accuracy import EXACT, Accuracy
+from msrf_graph.queries.provenance import Provenance, Traced
 
 MAX_DRAWN = 1 << 31
 """The most states, draws times variables, that `sample` returns."""
 _STATE_BYTES = 4
 _ROWS_SHOWN = 20
 _STATES_SHOWN = 8
-
-
-class Provenance:
-    """How an answer was reached."""
-
-    backend: str
-    """The backend that did the work; never "auto", but for an impossible row."""
-    exact: bool
-    converged: bool
-    impossible: bool = False
-    """Marks one of many rows: nothing agrees with its evidence, or, if it is not `exact`, nothing was found.
-    Its probabilities are NaN, its states None, its ln Z is -inf and its energy inf."""
-
-    def _record(self, field: Field, solution: Solution, query: str) -> Self:
-        self._accuracy = EXACT if solution.exact else Accuracy(field, solution, query)
-        self.backend = solution.backend
-        self.exact = bool(solution.exact)
-        self.converged = bool(solution.converged)
-        self.impossible = solution.impossible
-        return self
-
-    @property
-    def error(self) -> float:
-        """An estimate of how far off the answer is, and 0 if it is exact.
-
-        For marginals and draws it is a variable's total variation distance from the truth, on average. For
-        ln Z it is in nats. For an assignment it is the energy above a proved bound. If the backend gave
-        none, the first reading measures it, in up to some seconds.
-        """
-        return self._accuracy.error
-
-    @property
-    def verdict(self) -> str:
-        """`status` with the error, if that is known already: "tempering, approximate, error 0.004"."""
-        if self.exact or self._accuracy.known_error is None:
-            return self.status
-        return f"{self.status}, error {self._accuracy.known_error:.2g}"
-
-    @property
-    def status(self) -> str:
-        """Such as "loopy-bp, approximate, not converged"."""
-        if self.impossible:
-            return f"{self.backend}, impossible evidence" + ("" if self.exact else ", not proved")
-        if self.exact:
-            return f"{self.backend}, exact"
-        if self.converged:
-            return f"{self.backend}, approximate"
-        return f"{self.backend}, approximate, not converged"
-
-
-class Traced(Provenance):
-    """How an answer was reached, step by step."""
-
-    trace: np.ndarray
-    """The progress of an iterative backend, to plot. Each backend says what it holds."""
-
-    def _record(self, field: Field, solution: Solution, query: str) -> Self:
-        self.trace = np.array(solution.trace, float)
-        return super()._record(field, solution, query)
 
 
 class Answer(Tabular, Traced, Mapping[Any, Any]):
@@ -91,7 +32,7 @@ class Answer(Tabular, Traced, Mapping[Any, Any]):
         self._nodes = field.nodes
         self._values = solution.values
         if solution.impossible:
-            self._values = self._nothing(field, solution)
+            self._values = self._blank_values(field, solution)
         self._record(field, solution, query)
 
     def with_values(self, nodes: Mapping[Hashable, Node], values: np.ndarray, **figures: float) -> Self:
@@ -100,7 +41,7 @@ class Answer(Tabular, Traced, Mapping[Any, Any]):
         other.__dict__ = {**self.__dict__, "_nodes": nodes, "_values": values, **figures}
         return other
 
-    def _nothing(self, field: Field, solution: Solution) -> np.ndarray:
+    def _blank_values(self, field: Field, solution: Solution) -> np.ndarray:
         """The values of an impossible row. They take no memory."""
         return np.broadcast_to(np.int32(UNOBSERVED), (*solution.values.shape[:-1], len(field.cardinalities)))
 
@@ -118,21 +59,25 @@ class Answer(Tabular, Traced, Mapping[Any, Any]):
         return frame
 
     def _rows(self, heading: str) -> Rows:
-        shown = itertools.islice(self._nodes.values(), _ROWS_SHOWN)
-        rows = [[str(n.name), f"array {self[n.name].shape}" if n.shape else self._cell(n)] for n in shown]
-        more = [["...", f"{len(self) - _ROWS_SHOWN:,} more nodes"]] if len(self) > _ROWS_SHOWN else []
-        return [["node", heading], *rows, *more]
+        rows = [["node", heading]]
+        for node in itertools.islice(self._nodes.values(), _ROWS_SHOWN):
+            cell = f"array {self[node.name].shape}" if node.shape else self._cell(node)
+            rows.append([str(node.name), cell])
+        if len(self) > _ROWS_SHOWN:
+            rows.append(["...", f"{len(self) - _ROWS_SHOWN:,} more nodes"])
+        return rows
 
     def _cell(self, node: Node) -> str:
         return str(self[node.name])
 
 
 def _in_a_line(cells: list[str], count: int) -> str:
-    """The first few of so many cells."""
+    """The first `cells` of `count`, with an ellipsis if there are more."""
     return "  ".join(cells if len(cells) == count else [*cells, "..."])
 
 
 def _state(node: Node, states: np.ndarray) -> Any:
+    """A node's label, or an array node's state indices, out of `states` (V,). None in an impossible row."""
     if len(states) and states[node.first] == UNOBSERVED:
         return None
     return node.per_variable(states) if node.shape else node.label(states[node.first])
@@ -176,15 +121,16 @@ class Marginals(Answer):
         """
         import pandas as pd
 
-        nodes = [self._nodes[name] for name in self]
-        names = [name for node in nodes for name in node.names() for _ in range(node.states)]
-        labels = [label for node in nodes for label in (node.labels or tuple(range(node.states))) * node.size]
+        names: list[Hashable] = []
+        labels: list[Hashable] = []
+        for node in self._nodes.values():  # a row for each state of each of its variables
+            names += [name for name in node.names() for _ in range(node.states)]
+            labels += (node.labels or tuple(range(node.states))) * node.size
         probabilities = np.concatenate([np.empty(0), *(self[name].ravel() for name in self)])
-        return self._with_provenance(
-            pd.DataFrame({"node": names, "state": labels, "probability": probabilities})
-        )
+        frame = pd.DataFrame({"node": names, "state": labels, "probability": probabilities})
+        return self._with_provenance(frame)
 
-    def _nothing(self, field: Field, solution: Solution) -> np.ndarray:
+    def _blank_values(self, field: Field, solution: Solution) -> np.ndarray:
         return np.broadcast_to(np.nan, len(field.unary))
 
     def _cell(self, node: Node) -> str:
@@ -221,6 +167,7 @@ class Assignment(Answer):
 
 
 def check_draws(n: int, variables: int) -> None:
+    """Raise unless `n` draws of so many variables can be returned."""
     if not isinstance(n, numbers.Integral) or n < 1:
         raise ModelError(f"n must be a whole number, at least 1, not {n!r}")
     if (drawn := int(n) * variables) > MAX_DRAWN:
@@ -248,8 +195,8 @@ class Samples(Answer):
             return np.full(states.shape, None)
         if node.labels is None:
             return states
-        kinds = set(map(type, node.labels))
-        if len(kinds) == 1 and kinds <= {str, int, float, bool}:
+        types = set(map(type, node.labels))
+        if len(types) == 1 and types <= {str, int, float, bool}:
             return np.array(node.labels)[states]
         return np.fromiter(node.labels, object)[states]  # numpy would convert mixed labels, and unpack tuples
 

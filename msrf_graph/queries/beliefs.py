@@ -10,6 +10,7 @@ give exact beliefs. Where several cliques are on the same variables, the cost is
 """
 
 from collections.abc import Callable, Iterator
+from functools import reduce
 
 import numpy as np
 
@@ -20,31 +21,34 @@ from msrf_graph.model.field import Field
 
 _CHUNK = 1 << 18  # entries that are worked on at once, which stay in the cache
 _MOST_SWEEPS = 300  # only strong couplings and hard zeros take so many
-_TOLERANCE = 1e-9
+_TOLERANCE = 1e-9  # by which a fitted table may miss a marginal
 _DEEPEST = 300.0  # nats above a table's least cost. Weights this small can still be scaled up
 
 Cost = Callable[[np.ndarray, np.ndarray], np.ndarray]
-"""Of some cliques (m,) among a kind, at states (configurations, m, arity)."""
+"""Takes the indices (m,) of some cliques and their states (configurations, m, arity), and gives costs."""
 
 
 def beliefs_of(field: Field, stack: np.ndarray, marginals: np.ndarray) -> np.ndarray:
     """The tables (n, *numbers of states) of a stack (n, arity), given flat `marginals`."""
     shape = shape_of(field, stack)
-    tables = _costs_of(field, stack, shape)
+    tables = _costs_of(field, stack, shape)  # which become the beliefs, chunk by chunk
     step = max(_CHUNK // tables.shape[1], 1)
     for first in range(0, len(stack), step):
         checkpoint()
         rows = slice(first, first + step)
         starts = field.offsets[stack[rows].T]
         targets = [marginals[own + np.arange(states)[:, None]] for own, states in zip(starts, shape)]
-        costs = tables[rows].T - tables[rows].min(axis=1)
+        costs = tables[rows].T - tables[rows].min(axis=1)  # (entries, rows), so that loops run along the rows
         weights = np.where(costs < np.inf, np.exp(-np.minimum(costs, _DEEPEST)), 0.0)
         tables[rows] = _fitted(weights.reshape(*shape, -1), targets).reshape(len(costs), -1).T
     return tables.reshape(len(stack), *shape)
 
 
 def _fitted(weights: np.ndarray, targets: list[np.ndarray]) -> np.ndarray:
-    """Tables (*numbers of states, n), scaled so that they sum to `targets`, (states, n) for each axis."""
+    """Iterative proportional fitting: tables (*numbers of states, n), scaled until they sum to `targets`.
+
+    Those are the marginals, (states, n) for each axis.
+    """
     axes = tuple(range(len(targets)))
     fitted = np.empty_like(weights)
     rows = np.arange(weights.shape[-1])  # those that are still changing
@@ -60,12 +64,9 @@ def _fitted(weights: np.ndarray, targets: list[np.ndarray]) -> np.ndarray:
         rows = rows[change > _TOLERANCE]
         if not len(rows):
             break
-    total = fitted.sum(axis=axes)
-    if not total.all():  # the marginals contradict a hard constraint, so take them as independent
-        for row in np.flatnonzero(total == 0):
-            fitted[..., row] = np.prod(
-                np.broadcast_arrays(*np.ix_(*(own[:, row] for own in targets))), axis=0
-            )
+    # Where no weight is left, the marginals contradict a hard constraint. They are taken as independent.
+    for row in np.flatnonzero(fitted.sum(axis=axes) == 0):
+        fitted[..., row] = reduce(np.multiply.outer, [target[:, row] for target in targets])
     return fitted / fitted.sum(axis=axes)
 
 
@@ -79,13 +80,14 @@ def _costs_of(field: Field, stack: np.ndarray, shape: Shape) -> np.ndarray:
         for first in range(0, len(rows), step):
             own_rows = rows[first : first + step]
             own_cliques = cliques[first : first + step]
+            # (m, arity): where each variable of a clique is in its row of the stack.
             axes = (scopes[own_cliques, :, None] == stack[own_rows, None, :]).argmax(axis=2)
             np.add.at(tables, own_rows, cost(own_cliques, every[:, axes]).T)
     return tables
 
 
 def _cliques(field: Field, arity: int) -> Iterator[tuple[np.ndarray, Cost]]:
-    """The scopes (m, arity) and the cost of the tables, and of each family, that have this arity."""
+    """The cliques of this arity, as scopes (m, arity) and a `Cost`: those with tables, then each family's."""
     tabled = np.flatnonzero(np.diff(field.cliques.starts) == arity)
 
     def in_tables(rows: np.ndarray, states: np.ndarray) -> np.ndarray:
@@ -104,12 +106,13 @@ def _cliques(field: Field, arity: int) -> Iterator[tuple[np.ndarray, Cost]]:
 
 
 def _matches(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """All pairs of a row of each array that hold the same variables, in any order."""
+    """Indices i and j, as two arrays, of all the rows first[i] and second[j] that hold the same variables."""
     both = np.sort(np.concatenate([first, second]), axis=1)
     order = np.lexsort(both.T)
     labels = np.empty(len(both), np.int64)  # equal for equal rows
     labels[order] = np.append(0, np.diff(both[order], axis=0).any(axis=1).cumsum())
-    theirs = order[order >= len(first)]  # by label
+    theirs = order[order >= len(first)]  # the rows of `second`, sorted by label
+    # first[i] matches theirs[starts[i] : starts[i] + counts[i]]. `places` is those ranges, end to end.
     starts = np.searchsorted(labels[theirs], labels[: len(first)], "left")
     counts = np.searchsorted(labels[theirs], labels[: len(first)], "right") - starts
     places = np.arange(counts.sum()) + np.repeat(starts - (counts.cumsum() - counts), counts)

@@ -24,10 +24,13 @@ from msrf_graph.model.network import is_network, network_of
 from msrf_graph.model.nodes import UNOBSERVED
 from msrf_graph.model.observations import Observations
 
-IMPOSSIBLE, ANSWERED, POSSIBLE, UNDECIDED = range(4)  # what becomes of a row
-_MOST_LOOKUPS = (
-    4096  # of table entries for one row's sum: about what the junction tree takes on a small model
-)
+# What becomes of a row.
+IMPOSSIBLE = 0  # its observations break a constraint
+ANSWERED = 1  # its sum has been taken
+POSSIBLE = 2  # the model allows it, but its sum has too many terms
+UNDECIDED = 3  # the greedy completion failed
+
+_MOST_LOOKUPS = 4096  # table entries in one row's sum: about what the junction tree takes on a small model
 _STATES_AT_ONCE = 1 << 18  # rows times variables, for one thread: a few milliseconds
 
 
@@ -35,7 +38,7 @@ class Screened(NamedTuple):
     """R rows, after a first look."""
 
     probabilities: np.ndarray  # (R, K): those of the variable's states. NaN if impossible, or left
-    is_left: np.ndarray  # (R,): for inference
+    is_left: np.ndarray  # (R,): whether the row is left for inference to answer
     relevant: np.ndarray  # (R, C): which of a row's observations its answer depends on
 
 
@@ -45,12 +48,12 @@ class _Model(NamedTuple):
     starts: np.ndarray  # variable v is in the cliques cliques_at[starts[v]:starts[v + 1]]
     cliques_at: np.ndarray
     is_hard: np.ndarray  # (cliques,): whether it forbids anything
-    order: np.ndarray  # (V,): in which variables are completed. Empty if the model forbids nothing
+    order: np.ndarray  # (V,): the order in which variables are completed. Empty if the model forbids nothing
     most_lookups: int
 
 
 class _Walk(NamedTuple):
-    """Room for what one walk meets."""
+    """Scratch arrays for what one walk meets."""
 
     hidden: np.ndarray  # (V,): the unobserved variables, from the target on
     cliques: np.ndarray  # (cliques,)
@@ -58,7 +61,7 @@ class _Walk(NamedTuple):
 
 
 def screened(field: Field, rows: Observations, target: int) -> Screened:
-    """The field has nothing but tables, and no row observes the `target` variable."""
+    """Answer the rows that need no inference. The field has only tables, and no row observes the `target`."""
     count = len(field.cardinalities)
     is_hard = field.ranges().hard.copy()
     if not is_hard.any() and field.unary.max() < np.inf:
@@ -103,44 +106,45 @@ def _screen(
     outcomes: np.ndarray,
     costs: np.ndarray,
 ) -> None:
-    """`states` and `met` are (R, V)."""
+    """Fill `met` (R, V), `outcomes` (R,) and `costs` (R, K). The rows of `states` (R, V) are overwritten."""
     for row in range(len(states)):
-        variables, cliques = _walk(model, target, states[row], met[row], walk)
+        hidden_count, clique_count = _walk(model, target, states[row], met[row], walk)
         outcomes[row] = _complete(model, states[row]) if len(model.order) else POSSIBLE
-        lookups = float(cliques + variables)
-        for variable in walk.hidden[:variables]:
+        hidden = walk.hidden[:hidden_count]
+        lookups = float(clique_count + hidden_count)
+        for variable in hidden:
             lookups *= model.cliques.cardinalities[variable]
-        if outcomes[row] == POSSIBLE and (variables == 1 or lookups <= model.most_lookups):
+        if outcomes[row] == POSSIBLE and (hidden_count == 1 or lookups <= model.most_lookups):
             outcomes[row] = ANSWERED
-            _sum_out(model, walk.hidden[:variables], walk.cliques[:cliques], states[row], costs[row])
+            _sum_out(model, hidden, walk.cliques[:clique_count], states[row], costs[row])
 
 
 @inline
 def _walk(model: _Model, target: int, states: np.ndarray, met: np.ndarray, walk: _Walk) -> tuple[int, int]:
     """Mark the variables that a walk from the target meets. Count the hidden ones, and the cliques."""
-    scopes = model.cliques
+    cliques = model.cliques
     met[target] = True
     walk.hidden[0] = target
-    variables = 1
-    cliques = 0
+    hidden_count = 1
+    clique_count = 0
     done = 0
-    while done < variables:
+    while done < hidden_count:  # breadth first
         variable = walk.hidden[done]
         done += 1
         for clique in model.cliques_at[model.starts[variable] : model.starts[variable + 1]]:
             if walk.is_listed[clique]:
                 continue
             walk.is_listed[clique] = True
-            walk.cliques[cliques] = clique
-            cliques += 1
-            for other in scopes.variables[scopes.starts[clique] : scopes.starts[clique + 1]]:
+            walk.cliques[clique_count] = clique
+            clique_count += 1
+            for other in cliques.variables[cliques.starts[clique] : cliques.starts[clique + 1]]:
                 if not met[other] and states[other] == UNOBSERVED:
-                    walk.hidden[variables] = other
-                    variables += 1
+                    walk.hidden[hidden_count] = other
+                    hidden_count += 1
                 met[other] = True
-    for clique in walk.cliques[:cliques]:
+    for clique in walk.cliques[:clique_count]:
         walk.is_listed[clique] = False
-    return variables, cliques
+    return hidden_count, clique_count
 
 
 @inline
@@ -185,7 +189,7 @@ def _forbids(model: _Model, clique: int, states: np.ndarray) -> bool:
 
 @inline
 def _sum_out(
-    model: _Model, hidden: np.ndarray, met: np.ndarray, states: np.ndarray, costs: np.ndarray
+    model: _Model, hidden: np.ndarray, cliques_met: np.ndarray, states: np.ndarray, costs: np.ndarray
 ) -> None:
     """Add the weight of each configuration of the `hidden` variables to that of the first one's state."""
     cliques = model.cliques
@@ -195,7 +199,7 @@ def _sum_out(
         energy = 0.0
         for variable in hidden:
             energy += model.unary[cliques.offsets[variable] + states[variable]]
-        for clique in met:
+        for clique in cliques_met:
             energy += cliques.weights[clique] * cliques.costs[entry_of(cliques, clique, states)]
         if energy < np.inf:
             costs[states[hidden[0]]] = -np.logaddexp(-costs[states[hidden[0]]], -energy)

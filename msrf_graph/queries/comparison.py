@@ -78,6 +78,7 @@ class Comparison(Tabular, Mapping[str, Entry]):
         heading = "energy" if self.query == "most_probable" else "ln Z"
         columns = ["backend", "ms", heading, "at least", "at most", "error", "estimate", "answer"]
         rows = [[name, *self._figures(entry), entry.note] for name, entry in self.entries.items()]
+        # A column with nothing in it is left out.
         used = [at for at in range(len(columns)) if any(row[at] != _BLANK for row in rows)]
         return self._title(), [[row[at] for at in used] for row in [columns, *rows]]
 
@@ -125,25 +126,38 @@ def compare(
     if not isinstance(query, str) or query not in QUERIES:
         raise Unsupported(f"there is no query {query!r}; the queries are {', '.join(QUERIES)}")
     field = one_row(model, evidence)
-    seed = int(np.random.default_rng(rng).integers(1 << 62))
+    seed = int(np.random.default_rng(rng).integers(1 << 62))  # one for every run of every backend
     ask = partial(getattr(asking, query), rng=seed)
     if query == "sample":
         ask = partial(ask, n=n)
     if backends is None:
         backends = [name for name in installed(query) if name != "auto" and resolve(name)[1].suits(field)]
+    elif isinstance(backends, str | Backend):
+        backends = [backends]
     entries: dict[str, Entry] = {}
-    for backend in [backends] if isinstance(backends, str | Backend) else backends:
-        name = resolve(backend)[0]
-        name = f"{name} ({len(entries) + 1})" if name in entries else name
-        try:
-            answer, seconds = _timed(partial(ask, backend=backend), field)
-        except ImpossibleEvidence:
-            raise
-        except Exception as error:  # one backend's fault, a stranger's too, must not hide the others' answers
-            entries[name] = Entry(name, note=" ".join(f"{type(error).__name__}: {error}".split()))
-        else:
-            status = answer.status.removeprefix(f"{name}, ")
-            entries[name] = Entry(name, answer, seconds, getattr(answer, "energy", None), note=status)
+    for backend in backends:
+        name, _ = resolve(backend)
+        if name in entries:  # the same backend, with other settings
+            name = f"{name} ({len(entries) + 1})"
+        entries[name] = _entry(name, partial(ask, backend=backend), field)
+    _add_errors(field, query, entries)
+    return Comparison(query, entries)
+
+
+def _entry(name: str, ask: Callable[[Field], Any], field: Field) -> Entry:
+    """One backend's answer and time, or why it has none."""
+    try:
+        answer, seconds = _timed(ask, field)
+    except ImpossibleEvidence:
+        raise
+    except Exception as error:  # one backend's fault, a stranger's too, must not hide the others' answers
+        return Entry(name, note=" ".join(f"{type(error).__name__}: {error}".split()))
+    status = answer.status.removeprefix(f"{name}, ")
+    return Entry(name, answer, seconds, getattr(answer, "energy", None), note=status)
+
+
+def _add_errors(field: Field, query: str, entries: dict[str, Entry]) -> None:
+    """Give each entry that has an answer its `error` and its `estimate`."""
     exact = _exact_answer(field, query, entries.values())
     answered = {name: entry.answer for name, entry in entries.items() if entry.answer is not None}
     witness = _most_accurate(answered.values()) if exact is None else None
@@ -153,7 +167,6 @@ def compare(
         if estimate is None and witness is not None and not answer.exact:
             estimate = answer._accuracy.error_beside(witness)
         entries[name] = attrs.evolve(entries[name], error=off_by, estimate=estimate)
-    return Comparison(query, entries)
 
 
 def _most_accurate(answers: Iterable[Any]) -> Solution | None:
@@ -183,8 +196,9 @@ def _timed(ask: Callable[[Field], Any], field: Field) -> tuple[Any, float]:
 
 
 def _exact_answer(field: Field, query: str, entries: Iterable[Entry]) -> Any:
+    """The truth to measure against, or None if it is out of reach. For draws, it is the marginals."""
     if query != "sample":
-        for entry in sorted(entries, key=lambda entry: entry.backend != "junction-tree"):
+        for entry in sorted(entries, key=lambda entry: entry.backend != "junction-tree"):  # that one first
             if entry.answer is not None and entry.answer.exact:
                 return entry.answer
     try:

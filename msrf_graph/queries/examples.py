@@ -17,7 +17,7 @@ from msrf_graph.templates.binding import Bound
 from msrf_graph.templates.examples import Examples
 from msrf_graph.templates.template import Template, is_open, template_of
 
-Query = TypeVar("Query", bound=Callable[..., Any])
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def compile(model: compiler.Model | Template) -> Field | Any:
@@ -71,8 +71,12 @@ def bind(
     return graph
 
 
-def taking_examples(query: Query) -> Query:
-    """For a query that takes rows of `evidence` and `costs`."""
+def taking_examples(query: Function) -> Function:
+    """A decorator that gives `features` and `lengths` to a query that takes rows of `evidence` and `costs`.
+
+    A complete model goes straight to the query. For a template, each example is bound to it first, unless it
+    is a chain that `sequences` can answer.
+    """
     signature = inspect.signature(query)
 
     @functools.wraps(query)
@@ -85,18 +89,17 @@ def taking_examples(query: Query) -> Query:
         template = template_of(settings.pop("model"))
         evidence = settings.pop("evidence", None)
         examples = Examples(template, features, evidence, settings.pop("costs", None), lengths)
+        # The query may be called several times, and the first would use an iterator up.
         settings = {name: list(own) if isinstance(own, Iterator) else own for name, own in settings.items()}
         answers = sequences.answers(query.__name__, examples, **settings)
         if answers is None:
             answers = _by_structure(functools.partial(query, **settings), examples)
         return answers if examples.is_list else answers[0]
 
-    added = [
-        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None)
-        for name in ("features", "lengths")
-    ]
+    keyword = functools.partial(inspect.Parameter, kind=inspect.Parameter.KEYWORD_ONLY, default=None)
+    added = [keyword("features"), keyword("lengths")]
     asking.__signature__ = signature.replace(parameters=[*signature.parameters.values(), *added])  # type: ignore[attr-defined]
-    return cast(Query, asking)
+    return cast(Function, asking)
 
 
 def _by_structure(query: Callable[..., Any], examples: Examples) -> list[Any]:

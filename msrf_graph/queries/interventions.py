@@ -71,13 +71,12 @@ def _setting(node: Node, value: Any) -> tuple[np.ndarray, np.ndarray]:
         with np.errstate(divide="ignore"):
             return np.ones(node.shape, bool), 0.0 - np.log(_probabilities(node, value))
     states = node.observed_array(value) if node.shape else np.array(node.state(value))
-    return np.asarray(states != UNOBSERVED), np.where(
-        states[..., None] == np.arange(node.states), 0.0, np.inf
-    )
+    costs = np.where(states[..., None] == np.arange(node.states), 0.0, np.inf)
+    return np.asarray(states != UNOBSERVED), costs
 
 
 def _is_distribution(value: Any) -> bool:
-    """A tuple is none, as it may be a label."""
+    """A tuple does not count as one, since it may be a label."""
     return isinstance(value, list | Mapping) or (isinstance(value, np.ndarray) and value.ndim > 0)
 
 
@@ -110,6 +109,7 @@ def _cut_edges(graph: nx.Graph, field: Field, is_set: np.ndarray) -> None:
 
 
 def _cut_factor_nodes(graph: nx.Graph, field: Field, is_set: np.ndarray) -> None:
+    """Remove the factor nodes that hold the tables of set variables, or take those tables out of them."""
     names = [name for name, data in graph.nodes(data=True) if FACTOR in data]
     declared = [(factor, scope) for factor, scope, on_edge in declared_factors(graph) if not on_edge]
     for name, (factor, scope) in zip(names, declared):
@@ -128,20 +128,20 @@ def _what_is_left(factor: Factor, scope: Scope, field: Field, is_set: np.ndarray
     if is_one_clique(factor) and not any(node.shape for node in nodes):
         return None if is_set[nodes[-1].first] else factor
 
+    # It may be many cliques. To see in which variables they end, compile it in a model of its own.
     alone = _compiled_alone(factor, nodes)
     was_set = np.concatenate([node.per_variable(is_set).ravel() for node in nodes])
     lasts = scopes_of(alone).lasts
     children = np.union1d(lasts, np.flatnonzero(with_costs(alone)))
-    goes = was_set[children[children < alone.shown]]
-    if not goes.any():
+    is_cut = was_set[children[children < alone.shown]]
+    if not is_cut.any():
         return factor
-    if goes.all():
+    if is_cut.all():
         return None
     if isinstance(factor, Each | Grid) and _is_unweighted(factor):
         cliques = scopes_of(alone).variables.reshape(len(lasts), -1)
-        return Each(
-            factor.factor if isinstance(factor, Each) else factor.pair_factor, cliques[~was_set[lasts]]
-        )
+        inner = factor.factor if isinstance(factor, Each) else factor.pair_factor
+        return Each(inner, cliques[~was_set[lasts]])
     raise ModelError(
         f"{describe(factor, scope)} holds the tables of some variables that are set and of some that are "
         "not, and cannot be split; set all of them, or make those that you set a node of their own"
@@ -150,8 +150,10 @@ def _what_is_left(factor: Factor, scope: Scope, field: Field, is_set: np.ndarray
 
 def _is_unweighted(factor: Each | Grid) -> bool:
     """A weight of 0 only removes a clique."""
-    weights: Any = [] if factor.weights is None else factor.weights
-    return all(np.isin(own, (0, 1)).all() for own in (weights if isinstance(factor, Grid) else [weights]))
+    if factor.weights is None:
+        return True
+    arrays = factor.weights if isinstance(factor, Grid) else [factor.weights]
+    return all(np.isin(weights, (0, 1)).all() for weights in arrays)
 
 
 def _compiled_alone(factor: Factor, nodes: list[Node]) -> Field:

@@ -20,7 +20,7 @@ from msrf_graph.queries.pruning import needed_for
 from msrf_graph.queries.row_by_row import each_row
 from msrf_graph.queries.signatures import Rng, Rows
 from msrf_graph.queries.solving import Solver
-from msrf_graph.queries.sources import Nothing, Tree, check_stack, first_source
+from msrf_graph.queries.sources import Blank, Tree, check_stack, first_source
 
 
 @signatures.query
@@ -37,7 +37,8 @@ def joint(
     """The distribution of several nodes together, with an axis for each, in the order given.
 
     The junction tree finds it in one pass. Past that, and for a backend that samples, it is the frequencies
-    in up to 20,000 draws. Any other backend is asked once a configuration of all the nodes but the largest.
+    in up to 20,000 draws. Any other backend gives the marginals of the node with the most states, once for
+    each configuration of the other nodes.
 
     Examples
     --------
@@ -56,11 +57,11 @@ def joint(
     check_stack(shape, 1, "the joint of these nodes")
     solver = Solver(backend, "marginals", rng)
 
-    def nothing(given: Field, proved: bool) -> Joint:
+    def blank(given: Field, proved: bool) -> Joint:
         table = np.broadcast_to(np.nan, shape).view(Joint)
-        return Nothing(given, solver.impossible(proved)).recorded(table, [], [])
+        return Blank(given, solver.impossible(proved)).recorded(table, [], [])
 
-    return each_row(lambda given: _joint(given, chosen, solver), nothing, field, evidence, costs)
+    return each_row(lambda given: _joint(given, chosen, solver), blank, field, evidence, costs)
 
 
 def _joint(field: Field, chosen: list[Node], solver: Solver) -> Joint:
@@ -75,6 +76,7 @@ def _joint(field: Field, chosen: list[Node], solver: Solver) -> Joint:
 
 
 def _if_small(field: Field, chosen: list[Node], backend: Backend) -> np.ndarray | None:
+    """The exact table by a quicker route, if the query is small and the backend uses the junction tree."""
     if not isinstance(backend, Auto | JunctionTree):
         return None
     max_work = backend._limits("marginals").work if isinstance(backend, Auto) else math.inf

@@ -9,7 +9,7 @@ import numpy as np
 
 from msrf_graph.backends.marginal_map import BACKENDS, marginal_map
 from msrf_graph.backends.shared.backend import Backend, Solution, resolve
-from msrf_graph.display.text import Rows as Cells
+from msrf_graph.display.text import Rows as TextRows
 from msrf_graph.errors import Unsupported
 from msrf_graph.model.compiler import Model, compile
 from msrf_graph.model.field import Field
@@ -24,7 +24,7 @@ class MarginalAssignment(Assignment):
 
     def __init__(self, names: list[Hashable], field: Field, solution: Solution) -> None:
         assert solution.log_z is not None
-        self.energy = 0.0 - solution.log_z
+        self.energy = 0.0 - solution.log_z  # never -0.0
         self.energy_error = solution.log_z_error or 0.0
         """0, unless even the sum for these states was out of exact reach. Then it is an estimate, in nats."""
         self.lower_bound = self.energy
@@ -32,9 +32,8 @@ class MarginalAssignment(Assignment):
             bound = -math.inf if solution.lower_bound is None else solution.lower_bound
             self.lower_bound = min(bound, self.energy)
             solution = attrs.evolve(solution, error=self.energy - self.lower_bound + self.energy_error)
-        Answer.__init__(
-            self, field, solution, "most_probable"
-        )  # `Assignment` would cost all the nodes' states
+        # Not `Assignment.__init__`, whose energy is that of a state for every node.
+        Answer.__init__(self, field, solution, "most_probable")
         self.converged |= self.exact
         self._nodes = {name: field.nodes[name] for name in names}
 
@@ -42,7 +41,7 @@ class MarginalAssignment(Assignment):
     def status(self) -> str:
         return super().status + (", estimated energy" if self.energy_error else "")
 
-    def _table(self) -> tuple[str, Cells]:
+    def _table(self) -> tuple[str, TextRows]:
         doubt = f" +- {self.energy_error:.2g}" if self.energy_error else ""
         return f"Marginal MAP ({self.verdict}), energy = {self.energy:.6g}{doubt}", self._rows("state")
 
@@ -52,11 +51,11 @@ def most_probable_over(
 ) -> Assignment | list[Assignment]:
     field = compile(model)
     names = list_of_nodes(field, over)
-    solver = _Summing(backend, rng, variables_of(field, names))
+    solver = _MarginalMapSolver(backend, rng, variables_of(field, names))
     return ask(solver, partial(MarginalAssignment, names), field, evidence, costs)
 
 
-class _Summing(Solver):
+class _MarginalMapSolver(Solver):
     """It asks for the marginal MAP of some `variables`, row by row."""
 
     def __init__(self, backend: str | Backend, rng: Rng, variables: np.ndarray) -> None:

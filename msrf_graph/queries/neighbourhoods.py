@@ -2,8 +2,8 @@
 
 Each round holds most variables at the best assignment so far, leaves as many free as the junction tree can
 take, and ranks their configurations exactly. The runners-up mostly differ from the best in a few variables
-that are cheap to change, so the first round frees those. Later rounds draw lots, to find the groups that
-must change together.
+that are cheap to change, so the first round frees those. Later rounds choose partly at random, to find the
+groups that must change together.
 """
 
 from contextlib import suppress
@@ -17,7 +17,9 @@ from msrf_graph.backends.shared.conditionals import Conditionals, for_conditiona
 from msrf_graph.errors import TooLarge
 from msrf_graph.model.field import Field
 
+_FEWEST_ROUNDS = 2
 _MOST_ROUNDS = 12
+_STRETCH_PERIOD = 3  # one round in so many frees a stretch of consecutive variables
 _VARIABLES_IN_ALL = 1 << 21  # over all rounds. Each takes some microseconds to order and to rank
 _ROUND_WORK = 2e8  # a tenth of a second or so, and too little for a long search of orders
 _SHRINKING = 0.75  # of the free variables, when they prove too many
@@ -32,8 +34,8 @@ def best_around(
     if k == 1:
         return best, False
     gaps = _gaps(field, start)
-    count = min(field.declared, _MOST_FREE)
-    rounds = min(max(_VARIABLES_IN_ALL // len(start), 2), _MOST_ROUNDS)
+    count = min(field.declared, _MOST_FREE)  # of free variables
+    rounds = min(max(_VARIABLES_IN_ALL // len(start), _FEWEST_ROUNDS), _MOST_ROUNDS)
     for number in range(rounds):
         order = _by_promise(gaps, number, rng)
         while (found := _ranked_among(field, best[0], order[:count], k)) is None and count:
@@ -58,12 +60,14 @@ def _gaps(field: Field, states: np.ndarray) -> np.ndarray:
 
 def _by_promise(gaps: np.ndarray, number: int, rng: np.random.Generator) -> np.ndarray:
     """The variables, in the order in which a round would like them to be free."""
-    lots = rng.exponential(size=len(gaps))
+    noise = rng.exponential(size=len(gaps))  # it also breaks ties
     if number == 0:
-        return np.lexsort((lots, gaps))
-    if number % 3 == 1:  # a stretch of consecutive variables, which as a rule are near each other
-        return np.argsort(np.abs(np.arange(len(gaps)) - np.lexsort((lots, gaps * lots))[0]), kind="stable")
-    return np.lexsort((lots, gaps * lots))
+        return np.lexsort((noise, gaps))
+    order = np.lexsort((noise, gaps * noise))
+    if number % _STRETCH_PERIOD == 1:  # consecutive variables are, as a rule, near each other in the model
+        distances = np.abs(np.arange(len(gaps)) - order[0])
+        return np.argsort(distances, kind="stable")
+    return order
 
 
 def _ranked_among(field: Field, states: np.ndarray, free: np.ndarray, k: int) -> list[np.ndarray] | None:
@@ -75,10 +79,11 @@ def _ranked_among(field: Field, states: np.ndarray, free: np.ndarray, k: int) ->
     allowed[field.offsets[:-1] + states] = True
     near = field.with_unary(np.where(allowed, field.unary, np.inf))
 
+    # A quick search for an elimination order shows whether the junction tree can take so many.
     is_free[field.declared :] = False
     is_free &= near.allowed() > 1
-    glance = Search(field.cliques, is_free, np.zeros_like(is_free), field.shown, _ROUND_WORK).best
-    if glance.complete and glance.work <= _ROUND_WORK:
+    order_found = Search(field.cliques, is_free, np.zeros_like(is_free), field.shown, _ROUND_WORK).best
+    if order_found.complete and order_found.work <= _ROUND_WORK:
         with suppress(TooLarge):
             return [field.completed(row) for row in ranked(JunctionTree(), near, k, _ROUND_WORK)]
     return None

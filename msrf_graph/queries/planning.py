@@ -15,10 +15,16 @@ from msrf_graph.model.evidence import ByNode
 from msrf_graph.queries.pruning import list_of_nodes, needed_for
 from msrf_graph.queries.solving import one_row
 
+_WORK_A_SECOND = 2e9  # table entries, at about a nanosecond each on each of two cores
+
 
 @attrs.frozen(repr=False)
 class Plan(Tabular):
-    """If the search for an order was not `complete`, tree-width, work and memory are lower bounds for it."""
+    """What exact inference would cost, and what `auto` would run.
+
+    If the search for an elimination order was not `complete`, that order's tree-width, work and memory are
+    more than those given here.
+    """
 
     variables: int
     cliques: int
@@ -59,9 +65,10 @@ class Plan(Tabular):
         if self.backend == ByParts.name:
             rows.append(["by parts", "each variable with its ancestors, in place of the whole tree above"])
         if not self.exact:
-            limit = (
-                f"about {WORK / 2e9:.0f} s of two cores" if self.seconds is None else f"{self.seconds:g} s"
-            )
+            if self.seconds is None:
+                limit = f"about {WORK / _WORK_A_SECOND:.0f} s of two cores"
+            else:
+                limit = f"{self.seconds:g} s"
             rows.append(["auto stops", f"once the answer is good, or after {limit}"])
         return f"Plan for {self.variables:,} variables and {self.cliques:,} cliques", rows
 
@@ -83,15 +90,14 @@ def plan(
     auto = auto or Auto()
     cost = estimate(field, auto.max_memory)
     backends = {query: auto.candidates(field, query) for query in QUERIES}
-    cliques = len(field.cliques.kinds) + sum(map(len, field.structured))
     return Plan(
-        len(field.cardinalities),
-        cliques,
-        cost.width,
-        cost.work,
-        cost.memory,
-        cost.complete,
-        backends,
-        auto.seconds,
-        len(field.cardinalities) - len(without_barren(field, auto.max_memory).cardinalities),
+        variables=len(field.cardinalities),
+        cliques=len(field.cliques.kinds) + sum(map(len, field.structured)),
+        treewidth=cost.width,
+        work=cost.work,
+        memory=cost.memory,
+        complete=cost.complete,
+        backends=backends,
+        seconds=auto.seconds,
+        barren=len(field.cardinalities) - len(without_barren(field, auto.max_memory).cardinalities),
     )

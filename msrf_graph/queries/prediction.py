@@ -26,7 +26,7 @@ from msrf_graph.model.observations import Observations, frame_observations
 from msrf_graph.model.pruning import pruned
 from msrf_graph.queries import blankets
 from msrf_graph.queries.answers import Marginals
-from msrf_graph.queries.pruning import Narrowing, OfPart
+from msrf_graph.queries.pruning import PrunedSolution, PruningSolver
 from msrf_graph.queries.signatures import Rng
 from msrf_graph.queries.solving import Solver, warn_of_impossible
 
@@ -82,14 +82,17 @@ class Predictor:
         if self.node.shape:
             raise ModelError(f"{node!r} is an array node; use mg.marginals(model, evidence=frame)")
         field.check_unchanged()
-        self._is_whole = getattr(backend, "init", None) is not None  # a starting point may name any node
-        self._solver = (
-            Solver(backend, "marginals", rng) if self._is_whole else Narrowing(backend, rng, [node])
-        )
+        self._keeps_all_nodes = (
+            getattr(backend, "init", None) is not None
+        )  # a starting point may name any node
+        if self._keeps_all_nodes:
+            self._solver = Solver(backend, "marginals", rng)
+        else:
+            self._solver = PruningSolver(backend, rng, [node])
         self._backends: dict[str, None] = {}  # a set, in order
         self._error: float | None = None  # the largest of the approximate answers'
         self._converged = True
-        self._proved = True
+        self._proved = True  # that each row which is marked impossible really is
         self._rows = 0
         self._impossible = 0
         self._first_impossible = ""
@@ -101,7 +104,7 @@ class Predictor:
     def predict(self, observed: Observations, frame: Frame) -> np.ndarray:
         """(R, K), NaN for an impossible row. The `frame` that the rows came from gives them their names."""
         rows, _, inverse = observed.distinct()
-        probabilities = self._distinct_rows(rows)[inverse]
+        probabilities = self._answered(rows)[inverse]
         impossible = np.isnan(probabilities[:, 0])
         if impossible.any() and not self._impossible:
             self._first_impossible = row_name(frame, int(impossible.argmax()))
@@ -124,17 +127,21 @@ class Predictor:
             "impossible": self._impossible,
         }
 
-    def _distinct_rows(self, rows: Observations) -> np.ndarray:
-        probabilities = np.full((len(rows), self.node.states), np.nan)
+    def _answered(self, rows: Observations) -> np.ndarray:
+        """The probabilities (R, K) for rows that all differ."""
         if not len(rows) or self.field.constant == np.inf:
-            return probabilities
+            return np.full((len(rows), self.node.states), np.nan)
         field = self.field
-        if not self._is_whole:
+        if not self._keeps_all_nodes:
             field, rows = _pruned(field, rows, self.node)
         tables = _tables(field) if isinstance(self._solver.backend, Auto) else None
         if tables is None:
             return self._inferred(field, rows)
+        return self._screened(field, tables, rows)
 
+    def _screened(self, field: Field, tables: Field, rows: Observations) -> np.ndarray:
+        """The same, but rows are read off the `tables` where they can be, and only the rest are inferred."""
+        probabilities = np.full((len(rows), self.node.states), np.nan)
         target = field.node(self.node.name).first
         is_left = np.zeros(len(rows), bool)
         keys = []  # of the rows that are left: the observations that matter
@@ -151,13 +158,15 @@ class Predictor:
         if not np.isnan(probabilities[:, 0]).all():
             self._backends[_NO_INFERENCE] = None
         if is_left.any():
-            _, _, kinds = Observations(rows.variables, np.concatenate(keys)).distinct()
-            # A whole row stands for its kind, since more evidence makes inference easier.
-            _, firsts = np.unique(kinds, return_index=True)
-            probabilities[is_left] = self._inferred(field, rows[np.flatnonzero(is_left)[firsts]])[kinds]
+            _, _, group_of = Observations(rows.variables, np.concatenate(keys)).distinct()
+            # A group's first row stands for it, with all its evidence, since that makes inference easier.
+            _, firsts = np.unique(group_of, return_index=True)
+            representatives = rows[np.flatnonzero(is_left)[firsts]]
+            probabilities[is_left] = self._inferred(field, representatives)[group_of]
         return probabilities
 
     def _inferred(self, field: Field, rows: Observations) -> np.ndarray:
+        """The probabilities (R, K), by inference on every row."""
         probabilities = np.empty((len(rows), self.node.states))
         work = _exact_work(field, self._solver.backend)
         parts = self._from_backend(field, rows) if work is None else self._from_tree(field, rows, work)
@@ -182,7 +191,7 @@ class Predictor:
     def _from_backend(self, field: Field, rows: Observations) -> Iterator[np.ndarray]:
         """The probabilities (1, K) of each row."""
         for given, solution in self._solver.solve_rows(field, rows):
-            part = solution.field if isinstance(solution, OfPart) else given
+            part = solution.field if isinstance(solution, PrunedSolution) else given
             marginals = Marginals(part, solution)
             self._backends[marginals.backend] = None
             self._converged &= marginals.converged
@@ -216,7 +225,7 @@ def _tables(field: Field) -> Field | None:
 
 
 def _exact_work(field: Field, backend: Backend) -> float | None:
-    """What a row with no evidence takes, if the backend is sure to give every row to the junction tree."""
+    """The work of a row with no evidence, if the backend is sure to give every row to the junction tree."""
     if backend not in (Auto(), JunctionTree()):
         return None
     with suppress(ImpossibleEvidence):

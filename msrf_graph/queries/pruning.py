@@ -37,13 +37,13 @@ def marginals_of(
     if getattr(backend, "init", None) is not None:  # a starting point may name any node
         solver = Solver(backend, "marginals", rng)
     else:
-        solver = Narrowing(backend, rng, names)
+        solver = PruningSolver(backend, rng, names)
         evidence, observed = _named_in(field, evidence)
-        costs, with_costs = _named_in(field, costs)
-        field = pruned(field, variables_of(field, names), variables_of(field, observed | with_costs)).field
+        costs, costed = _named_in(field, costs)
+        field = pruned(field, variables_of(field, names), variables_of(field, observed | costed)).field
 
     def answer(given: Field, solution: Solution) -> Marginals:
-        marginals = Marginals(solution.field if isinstance(solution, OfPart) else given, solution)
+        marginals = Marginals(solution.field if isinstance(solution, PrunedSolution) else given, solution)
         marginals._nodes = {name: marginals._nodes[name] for name in names}
         return marginals
 
@@ -51,20 +51,21 @@ def marginals_of(
 
 
 def list_of_nodes(field: Field, names: Iterable[Hashable]) -> list[Hashable]:
-    """Checked, and each once."""
+    """The names, each once. Raises for one that is no node."""
     if isinstance(names, str) or not isinstance(names, Iterable):
         raise ModelError(f"nodes must be a list, such as [{names!r}]")
     return list(dict.fromkeys(field.node(name).name for name in names))
 
 
 def variables_of(field: Field, names: Iterable[Hashable]) -> np.ndarray:
+    """All the variables of these nodes: those of plain nodes first, and then those of array nodes."""
     nodes: list[Node] = [field.nodes[name] for name in names]
     plain = np.array([node.first for node in nodes if not node.shape], np.int32)
     return np.concatenate([plain, *(node.variables.ravel() for node in nodes if node.shape)])
 
 
 def _named_in(field: Field, rows: Any) -> tuple[Any, set[Hashable]]:
-    """The rows, fit to be read again, and the nodes that they name. What is wrong in them is found later."""
+    """The rows, in a form that can be read again, and the nodes that they name. `ask` checks them later."""
     if is_frame(rows):
         columns = match_columns(field.nodes, rows.columns)
         return rows.iloc[:, list(columns)], {node.name for node in columns.values()}
@@ -79,13 +80,13 @@ def _named_in(field: Field, rows: Any) -> tuple[Any, set[Hashable]]:
 
 
 @attrs.frozen(eq=False)
-class OfPart(Solution):
+class PrunedSolution(Solution):
     """A solution that is laid out for a part of the field that was asked about."""
 
     field: Field = attrs.field(kw_only=True)
 
 
-class Narrowing(Solver):
+class PruningSolver(Solver):
     """Where rows are solved one by one, each needs only the part that matters under its own evidence."""
 
     def __init__(self, backend: str | Backend, rng: Rng, names: list[Hashable]) -> None:
@@ -99,34 +100,38 @@ class Narrowing(Solver):
             solution = attrs.evolve(
                 solution, log_z=None, log_z_error=None, lower_bound=None, upper_bound=None
             )
-        return OfPart(**attrs.asdict(solution, recurse=False), field=part)
+        return PrunedSolution(**attrs.asdict(solution, recurse=False), field=part)
 
 
 def needed_for(field: Field, names: list[Hashable]) -> tuple[Field, bool]:
     """The part of a field with evidence that gives these nodes' joint, and whether it has the same Z."""
     field = pruned(field, variables_of(field, names)).field
-    near, far = _cut_by_evidence(field, variables_of(field, names))
-    if not far.any() or estimate(field, give_up=_QUICK_WORK).complete:
+    near_variables, far_cliques = _cut_by_evidence(field, variables_of(field, names))
+    if not far_cliques.any() or estimate(field, give_up=_QUICK_WORK).complete:
         return field, True
-    rest = _with_cliques(field, far, ~near).field
-    try:
+    rest = _with_cliques(field, far_cliques, ~near_variables).field
+    try:  # what is cut off must allow something, or the evidence would be impossible
         allowed_states(rest, rest.unary, _SEARCH_EFFORT)
     except NoSolutionFound:
         return field, True
-    return _with_cliques(field, ~far, near).field, False
+    return _with_cliques(field, ~far_cliques, near_variables).field, False
 
 
 def _cut_by_evidence(field: Field, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The variables (V,) that unobserved ones join to the wanted, and the cliques that hold none of them."""
+    """Two masks: the variables (V,) that are near the `wanted`, and the cliques that hold none of those.
+
+    A variable is near if a path of cliques and unobserved variables leads to it from a wanted one.
+    """
     scopes = scopes_of(field)
     count = len(field.cardinalities)
     cliques = len(scopes.starts) - 1
     is_free = field.allowed() > 1
     is_free[field.declared :] = True  # a derived variable stays with its definition
+    # The components of the factor graph, whose vertices are the variables and then the cliques.
     joins = is_free[scopes.variables]
     clique_at = np.arange(count, count + cliques).repeat(np.diff(scopes.starts))
-    part = components(count + cliques, scopes.variables[joins].astype(np.int64), clique_at[joins])
-    is_near = np.isin(part, part[wanted])
+    component = components(count + cliques, scopes.variables[joins].astype(np.int64), clique_at[joins])
+    is_near = np.isin(component, component[wanted])
     return is_near[:count], ~is_near[count:]
 
 

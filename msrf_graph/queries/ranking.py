@@ -70,7 +70,8 @@ def _checked_count(field: Field, k: int) -> int:
     if field.shown < field.declared:
         raise ModelError("this field has latent variables; ask for the top of the model that it expands")
     choices = field.allowed()[: field.declared]
-    choices = choices[choices > 1][: k.bit_length()]  # so many are sure to have over k configurations
+    # Each of these at least doubles the count, so a few show whether it reaches k.
+    choices = choices[choices > 1][: k.bit_length()]
     k = min(k, math.prod(choices.tolist()))
     if k > MAX_RANKED:
         raise TooLarge(f"top would list {k:,} assignments, and the limit is {MAX_RANKED:,}")
@@ -89,7 +90,7 @@ def _top(field: Field, k: int, solver: Solver) -> list[Assignment]:
 
 
 def _exactly(field: Field, k: int, backend: Backend) -> tuple[str, np.ndarray] | None:
-    """The name of the backend that did the work, and the states (n, V)."""
+    """The name of the backend that did the work, and the states (n, V). None if it cannot be exact."""
     if isinstance(backend, JunctionTree):
         try:
             return backend.name, ranked(backend, field, k)
@@ -114,22 +115,23 @@ def _approximately(field: Field, k: int, solver: Solver) -> list[Assignment]:
 
     solution = solver.solve(field)
     bound = allowed_assignment(field, solution).lower_bound
-    (best, *others), is_all = best_around(field, field.completed(solution.values), k, solver.rng)
+    ranking, is_all = best_around(field, field.completed(solution.values), k, solver.rng)
+    best, *others = ranking
     unproved = attrs.evolve(solution, exact=False, lower_bound=None, error=None)
     found = [Assignment(field, attrs.evolve(unproved, values=best, lower_bound=bound))]
     found += [_runner_up(field, attrs.evolve(unproved, values=states), bound) for states in others]
     if len(found) < k and not is_all:
-        warn(
-            f"top found only {len(found):,} of {k:,} assignments, and more may be allowed", ConvergenceWarning
-        )
+        message = f"top found only {len(found):,} of {k:,} assignments, and more may be allowed"
+        warn(message, ConvergenceWarning)
     warn_unless_converged(found[0], solution)
     return found
 
 
 def _runner_up(field: Field, solution: Solution, bound: float | None) -> Assignment:
-    """What bounds the least energy bounds that at every place, and proves the place of a tie.
+    """An assignment after the first. `bound` is on the least energy, and so holds for this one too.
 
-    `Assignment` would take a small gap for rounding, but in a large model real runners-up are that close.
+    Its place is proved only if its energy equals the bound. `Assignment` would put a small gap down to
+    rounding, but in a large model real runners-up are that close.
     """
     if bound is None:
         return Assignment(field, solution)

@@ -8,19 +8,19 @@ from msrf_graph.model.evidence import condition
 from msrf_graph.model.field import Field
 from msrf_graph.model.frames import row_name
 from msrf_graph.queries.signatures import Result, Rows
-from msrf_graph.queries.solving import mapping_of, rows_of, warn_of_impossible
+from msrf_graph.queries.solving import mapping_of, rows_of, warn_of_impossible_rows
 
 
 def each_row(
     answer: Callable[[Field], Result],
-    nothing: Callable[[Field, bool], Result],
+    blank: Callable[[Field, bool], Result],
     model: Model,
     evidence: Rows,
     costs: Rows,
 ) -> Result | list[Result]:
     """The `answer` for the model with one row's evidence, or a list of them for a list of rows or a frame.
 
-    An impossible row among many gets `nothing`, which is told whether that is proved.
+    An impossible row among many gets `blank(field, proved)`, where `proved` says if it is surely so.
     """
     field = compile(model)
     rows = rows_of(field, evidence, costs)
@@ -33,10 +33,9 @@ def each_row(
             results.append(answer(condition(field, *row)))
         except (ImpossibleEvidence, NoSolutionFound) as error:
             impossible[position] = isinstance(error, ImpossibleEvidence)
-            results.append(nothing(field, impossible[position]))
+            results.append(blank(field, impossible[position]))
         except Error as error:
             raise type(error)(f"{row_name(evidence, position)}: {error}") from error
     if impossible:
-        first = row_name(evidence, min(impossible))
-        warn_of_impossible(len(impossible), len(rows), first, proved=all(impossible.values()))
+        warn_of_impossible_rows(impossible, len(rows), evidence)
     return results

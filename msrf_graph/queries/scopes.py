@@ -2,7 +2,7 @@
 
 import numbers
 import operator
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,19 +13,19 @@ from msrf_graph.display.text import Tabular
 from msrf_graph.errors import ModelError, TooLarge
 from msrf_graph.model.compiler import Model
 from msrf_graph.model.declarations import Declared, declared_in
+from msrf_graph.model.factor import scope_text
 from msrf_graph.model.field import Field
 from msrf_graph.model.graph import Scope
 from msrf_graph.queries import signatures
-from msrf_graph.queries.answers import Provenance
 from msrf_graph.queries.examples import taking_examples
+from msrf_graph.queries.provenance import Provenance
 from msrf_graph.queries.row_by_row import each_row
 from msrf_graph.queries.signatures import Rng, Rows
 from msrf_graph.queries.solving import Solver
-from msrf_graph.queries.sources import Nothing, Source, Tables, check_stack, first_source
+from msrf_graph.queries.sources import Blank, Source, Tables, check_stack, first_source
 
 _ROWS_SHOWN = 20
 _ENTRIES_SHOWN = 8
-_NODES_SHOWN = 6
 
 
 class FactorMarginals(Tabular, Provenance, Sequence[np.ndarray]):
@@ -39,12 +39,12 @@ class FactorMarginals(Tabular, Provenance, Sequence[np.ndarray]):
     """
 
     def __init__(self, source: Source, tables: Tables) -> None:
-        """`tables` are those of the stacks that are found at once."""
+        """`tables` are those of the eager stacks. The `source` is kept only if there are others."""
         self._declared: Declared = declared_in(source.field)
         self._nodes = source.field.nodes
-        self._tables = dict(zip(self._declared.at_once, tables))
+        self._tables = dict(zip(self._declared.eager, tables))
         self._source = source if len(tables) < len(self._declared.stacks) else None
-        source.recorded(self, self._declared.first_stacks, tables)
+        source.recorded(self, self._declared.eager_stacks, tables)
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_source": None}  # a pickled copy leaves the model behind
@@ -83,16 +83,18 @@ class FactorMarginals(Tabular, Provenance, Sequence[np.ndarray]):
         index, axes = self._found(key)
         place = self._declared.places[index]
         if place.stack not in self._tables:
-            self._tables[place.stack] = self._late(place.stack, place.scope)
+            self._tables[place.stack] = self._deferred_tables(place.stack, place.scope)
         table = self._tables[place.stack][place.rows, ...]
         if axes is None:
             return table
-        return table.transpose(axes if table.ndim == len(axes) else [0, *(axis + 1 for axis in axes)])
+        if table.ndim > len(axes):  # on array nodes, where the axis of the cliques stays first
+            axes = [0, *(axis + 1 for axis in axes)]
+        return table.transpose(axes)
 
-    def _late(self, index: int, scope: Scope) -> np.ndarray:
+    def _deferred_tables(self, index: int, scope: Scope) -> np.ndarray:
         """The tables of a stack that was left until it is read."""
         variables, shape = self._declared.stacks[index]
-        owner = f"the marginal of the factor on {_named(scope)}"
+        owner = f"the marginal of the factor on {scope_text(scope)}"
         check_stack(shape, len(variables), owner)
         if not variables.size:
             return np.ones((len(variables), *shape))
@@ -105,7 +107,8 @@ class FactorMarginals(Tabular, Provenance, Sequence[np.ndarray]):
 
     def _scope(self, key: Any) -> Scope | None:
         """The key as the scope of some factor. A tuple may also be one node's name."""
-        for scope in (tuple(key), (key,)) if isinstance(key, tuple | list) else ((key,),):
+        readings = [tuple(key), (key,)] if isinstance(key, tuple | list) else [(key,)]
+        for scope in readings:
             try:
                 if len(set(scope)) == len(scope) and frozenset(scope) in self._declared.by_nodes:
                     return scope
@@ -122,7 +125,8 @@ class FactorMarginals(Tabular, Provenance, Sequence[np.ndarray]):
         scope = self._scope(key)
         if scope is None:
             raise KeyError(f"no factor has the scope {key!r}; mg.joint takes any nodes")
-        first, *others = indices = self._declared.by_nodes[frozenset(scope)]
+        indices = self._declared.by_nodes[frozenset(scope)]
+        first, *others = indices
         if len(scope) > 1:
             return first, [self._declared.places[first].scope.index(name) for name in scope]
         if not all(np.array_equal(self.cliques(first), self.cliques(other)) for other in others):
@@ -133,24 +137,18 @@ class FactorMarginals(Tabular, Provenance, Sequence[np.ndarray]):
         return first, None
 
     def _table(self) -> tuple[str, TextRows]:
-        rows = [
-            [_named(place.scope), self._cell(i)]
-            for i, place in enumerate(self._declared.places[:_ROWS_SHOWN])
-        ]
+        rows = [["scope", "probabilities"]]
+        for index, place in enumerate(self._declared.places[:_ROWS_SHOWN]):
+            rows.append([scope_text(place.scope), self._cell(index)])
         if len(self) > _ROWS_SHOWN:
             rows.append(["...", f"{len(self) - _ROWS_SHOWN:,} more factors"])
-        return f"Factor marginals ({self.verdict})", [["scope", "probabilities"], *rows]
+        return f"Factor marginals ({self.verdict})", rows
 
     def _cell(self, index: int) -> str:
         if self._declared.places[index].stack not in self._tables:
             return "not yet read"
         table = self[index]
         return str(table.round(4).tolist()) if table.size <= _ENTRIES_SHOWN else f"array {table.shape}"
-
-
-def _named(scope: Sequence[Hashable]) -> str:
-    names = [repr(name) for name in scope[:_NODES_SHOWN]]
-    return f"[{', '.join(names if len(scope) <= _NODES_SHOWN else [*names, '...'])}]"
 
 
 @signatures.query
@@ -182,10 +180,11 @@ def factor_marginals(
     solver = Solver(backend, "marginals", rng)
 
     def answer(field: Field) -> FactorMarginals:
-        return FactorMarginals(*first_source(field, declared_in(field).first_stacks, solver, of_factors=True))
+        source, tables = first_source(field, declared_in(field).eager_stacks, solver, of_factors=True)
+        return FactorMarginals(source, tables)
 
-    def nothing(field: Field, proved: bool) -> FactorMarginals:
-        source = Nothing(field, solver.impossible(proved))
-        return FactorMarginals(source, source.tables(declared_in(field).first_stacks))
+    def blank(field: Field, proved: bool) -> FactorMarginals:
+        source = Blank(field, solver.impossible(proved))
+        return FactorMarginals(source, source.tables(declared_in(field).eager_stacks))
 
-    return each_row(answer, nothing, model, evidence, costs)
+    return each_row(answer, blank, model, evidence, costs)

@@ -26,7 +26,7 @@ from msrf_graph.templates.chain import Chain, Sequences, chain_of, sequences_of
 from msrf_graph.templates.examples import Examples
 from msrf_graph.templates.template import Template, template_of
 
-_ARRAYS = 4  # as large as the costs, which the passes hold at once
+_BYTES_A_COST = 4 * 8  # the passes hold four float64 arrays that are as large as the costs
 
 
 def filtered(
@@ -55,7 +55,7 @@ def filtered(
             "filtering needs a chain: one array node of one dimension, with a Grid that has no weights, and "
             "perhaps Linear factors and an Each on its first step"
         )
-    found = _answers("filtered", sequences_of(chain, examples), examples, 1, None)
+    found = _answers("filtered", sequences_of(chain, examples), examples, count=1, rng=None)
     return found if examples.is_list else found[0]
 
 
@@ -83,11 +83,13 @@ def answers(
 
 
 def _is_within_limits(backend: Any, sequences: Sequences) -> bool:
-    costs = int(sequences.lengths.max(initial=0)) * sequences.chain.node.states
+    """Whether the longest sequence is within the backend's `max_work` and `max_memory`."""
+    steps = int(sequences.lengths.max(initial=0))
+    states = sequences.chain.node.states
     most_work = getattr(backend, "max_work", None)
-    if most_work is not None and costs * sequences.chain.node.states > most_work:
+    if most_work is not None and steps * states**2 > most_work:
         return False
-    return 8 * _ARRAYS * costs <= backend.max_memory
+    return _BYTES_A_COST * steps * states <= backend.max_memory
 
 
 def _least(own: Chains, *_: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -115,26 +117,26 @@ _SOLVERS: dict[str, Callable[..., tuple[np.ndarray, np.ndarray]]] = {
 
 
 def _answers(query: str, sequences: Sequences, examples: Examples, count: int, rng: Rng) -> list[Any]:
+    """An answer for each sequence. `count` is the number of draws, if the query is "sample"."""
     tables = sequences.chain.tables()
     parts = sequences.parts()
     streams: Any = np.random.default_rng(rng).spawn(len(parts)) if query == "sample" else [None] * len(parts)
-    made = _Made(query, sequences.chain, count)
+    maker = _AnswerMaker(query, sequences.chain, count)
 
     def solve(number: int) -> tuple[np.ndarray, np.ndarray]:
         part = parts[number]
-        log_z = np.zeros(len(part.lengths))
+        log_z = np.zeros(len(part.lengths))  # which stays 0 for an empty sequence
         own = part.with_evidence(part.chains(tables))
         log_z[part.lengths > 0], values = _SOLVERS[query](own, count, streams[number])
         return log_z, values
 
     with one_blas_thread() if len(parts) > 1 else nullcontext():
         solved = in_parallel(solve, range(len(parts)))
-    found = [
-        made.answer(z, values[first:last])
-        for part, (log_z, values) in zip(parts, solved)
-        for z, (first, last) in zip(log_z.tolist(), pairwise(part.starts.tolist()))
-    ]
-    if made.any_impossible:
+    found = []
+    for part, (log_z, values) in zip(parts, solved):
+        for own_log_z, (first, end) in zip(log_z.tolist(), pairwise(part.starts.tolist())):
+            found.append(maker.answer(own_log_z, values[first:end]))
+    if maker.any_impossible:
         if not examples.is_list:
             raise ImpossibleEvidence
         marked = [number for number, answer in enumerate(found) if answer.impossible]
@@ -142,20 +144,22 @@ def _answers(query: str, sequences: Sequences, examples: Examples, count: int, r
     return found
 
 
-class _Made:
-    """Makes the answers. Each is a copy of one for a single step, since a short chain is solved sooner than
-    a field is compiled."""
+class _AnswerMaker:
+    """Makes each sequence's answer as a copy of a prototype, with that sequence's values.
+
+    An answer is otherwise made from a field, and compiling one takes longer than solving a short chain.
+    """
 
     def __init__(self, query: str, chain: Chain, count: int) -> None:
         self.any_impossible = False
         self._query = query
         self._node = chain.node
         self._count = count
-        self._nodes: dict[int, dict[Any, Node]] = {}
+        self._nodes: dict[int, dict[Any, Node]] = {}  # an answer's, by the length of its sequence
         key = "answer", query
         if key not in chain.template.memory:
             chain.template.memory[key] = self._built(1, impossible=False)
-        self._model = chain.template.memory[key]
+        self._prototype = chain.template.memory[key]
 
     def answer(self, log_z: float, values: np.ndarray) -> Any:
         steps = len(values)
@@ -163,16 +167,16 @@ class _Made:
             self.any_impossible = True
             return self._built(steps, impossible=True)
         if self._query == "log_partition":
-            return self._model.with_value(log_z)
+            return self._prototype.with_value(log_z)
         nodes = self._nodes.get(steps)
         if nodes is None:
             name = self._node.name
             nodes = self._nodes[steps] = {name: Node(name, 0, 0, self._node.states, (steps,), None)}
         if self._query == "most_probable":
-            return self._model.with_values(nodes, values, energy=-log_z, lower_bound=-log_z)
+            return self._prototype.with_values(nodes, values, energy=-log_z, lower_bound=-log_z)
         if self._query == "sample":
-            return self._model.with_values(nodes, values.T)
-        return self._model.with_values(nodes, values.ravel(), log_z=log_z)
+            return self._prototype.with_values(nodes, values.T)
+        return self._prototype.with_values(nodes, values.ravel(), log_z=log_z)
 
     def _built(self, steps: int, impossible: bool) -> Any:
         graph = nx.Graph()
@@ -183,4 +187,8 @@ class _Made:
         solution = Solution(values, exact=True, log_z=log_z, backend=JunctionTree.name, impossible=impossible)
         if self._query == "log_partition":
             return LogPartition(log_z)._record(field, solution, self._query)
-        return {"most_probable": Assignment, "sample": Samples}.get(self._query, Marginals)(field, solution)
+        if self._query == "most_probable":
+            return Assignment(field, solution)
+        if self._query == "sample":
+            return Samples(field, solution)
+        return Marginals(field, solution)

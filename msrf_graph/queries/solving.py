@@ -34,6 +34,8 @@ _MOST_AT_ONCE = 1 << 25  # rows times states in one batch, whose unary costs the
 
 
 class Row(NamedTuple):
+    """What one of many questions to a model adds to it."""
+
     evidence: ByNode | None
     costs: ByNode | None
 
@@ -42,7 +44,10 @@ Batch = Sequence[Row] | Observations
 
 
 class Solver:
-    """A backend that is asked one query. `arguments` come between the field and the generator."""
+    """A backend that is asked one query, as `backend.query(field, *arguments, rng)`.
+
+    Only "sample" has an argument, which is the number of draws.
+    """
 
     def __init__(self, backend: str | Backend, query: str, rng: Rng, *arguments: int) -> None:
         self.name, self.backend = resolve(backend)
@@ -77,14 +82,13 @@ class Solver:
         """The solution, with its backend's name."""
         if solution.impossible:
             return self.impossible(solution.exact, solution.backend)
-        if math.isnan(solution.log_z or 0) or (
-            self.query == "marginals" and math.isnan(solution.values.sum())
-        ):
+        has_nan_marginals = self.query == "marginals" and math.isnan(solution.values.sum())
+        if has_nan_marginals or math.isnan(solution.log_z or 0):
             raise Error(f"backend {self.name!r} returned NaN")
         return solution if solution.backend else attrs.evolve(solution, backend=self.name)
 
     def impossible(self, proved: bool = True, backend: str = "") -> Solution:
-        """That of a row for which no configuration is allowed or, unless `proved`, none was found."""
+        """The solution of a row that allows no configuration. Unless `proved`, one may have been missed."""
         return Solution(
             np.empty((*self.arguments, 0)),  # which keeps the number of draws
             exact=proved,
@@ -106,7 +110,11 @@ class Solver:
             yield from self._solve_batch(field, rows[: len(rows) // 2])
             yield from self._solve_batch(field, rows[len(rows) // 2 :])
             return
-        yield from solved or (self._alone(field, rows[at : at + 1]) for at in range(len(rows)))
+        if solved:
+            yield from solved
+        else:
+            for at in range(len(rows)):
+                yield self._alone(field, rows[at : at + 1])
 
     def _alone(self, field: Field, row: Batch) -> tuple[Field, Solution]:
         try:
@@ -116,6 +124,7 @@ class Solver:
             return field, self.impossible(proved=isinstance(error, ImpossibleEvidence))
 
     def _together(self, field: Field, rows: Batch) -> list[tuple[Field, Solution]] | None:
+        """All rows in one call of `Backend.rows`, or None if they must be solved one by one."""
         if len(rows) < 2 or self.query == "sample" or not overrides(type(self.backend), Backend, "rows"):
             return None
         prepared = self.prepared(field)
@@ -149,9 +158,12 @@ def _unaries(field: Field, rows: Batch) -> np.ndarray:
 def ask(
     solver: Solver, answer: Callable[[Field, Solution], Result], model: Model, evidence: Rows, costs: Rows
 ) -> Result | list[Result]:
-    """The answer for one row, or a list of them for a list of rows or a frame."""
+    """The answer for one row, or a list of them for a list of rows or a frame.
+
+    `answer` makes one, from the field with a row's evidence and the backend's solution.
+    """
     field = compile(model)
-    rows = _observed(field, evidence) if costs is None else None
+    rows = _as_observations(field, evidence) if costs is None else None
     if rows is None:
         rows = rows_of(field, evidence, costs)
     if rows is None:
@@ -160,8 +172,9 @@ def ask(
         result = answer(given, solution)
         warn_unless_converged(result, solution)
         return result
+
     results: list[Result] = []
-    impossible: dict[int, bool] = {}  # those rows, and whether it is proved
+    impossible: dict[int, bool] = {}
     try:
         for given, solution in solver.solve_rows(field, rows):
             try:
@@ -176,8 +189,7 @@ def ask(
     except Error as error:
         raise type(error)(f"{row_name(evidence, len(results))}: {error}") from error
     if impossible:
-        first = row_name(evidence, min(impossible))
-        warn_of_impossible(len(impossible), len(results), first, proved=all(impossible.values()))
+        warn_of_impossible_rows(impossible, len(results), evidence)
     return results
 
 
@@ -197,8 +209,14 @@ def mapping_of(field: Field, evidence: Any) -> ByNode | None:
     raise ModelError(f"evidence must map nodes to states, and is a {type(evidence).__name__}{advice}")
 
 
+def warn_of_impossible_rows(impossible: dict[int, bool], total: int, evidence: Rows) -> None:
+    """`impossible` maps the position of each such row in the `evidence` to whether that is proved."""
+    first = row_name(evidence, min(impossible))
+    warn_of_impossible(len(impossible), total, first, proved=all(impossible.values()))
+
+
 def warn_of_impossible(count: int, total: int, first: str, proved: bool) -> None:
-    """One warning for all such rows. `first` names one."""
+    """One warning for `count` impossible rows. `first` is the name of the first."""
     unproved = "" if proved else " (or the backend found no configuration that they allow)"
     warn(
         f"the evidence is impossible in {count:,} of {total:,} rows{unproved}, which are marked and have no "
@@ -213,7 +231,7 @@ def warn_unless_converged(answer: Any, solution: Solution) -> None:
         warn(f"{solution.backend} did not converge{advice}", ConvergenceWarning)
 
 
-def _observed(field: Field, evidence: Any) -> Batch | None:
+def _as_observations(field: Field, evidence: Any) -> Batch | None:
     """A frame as one array, which is quicker than a mapping a row."""
     if is_frame(evidence):
         with suppress(SoftEvidence):
@@ -222,7 +240,7 @@ def _observed(field: Field, evidence: Any) -> Batch | None:
 
 
 def rows_of(field: Field, evidence: Any, costs: Any) -> list[Row] | None:
-    """None unless there is a list or a frame. One mapping beside a list serves all its rows."""
+    """The rows, or None if neither argument is a list or a frame. A mapping beside a list serves each row."""
     if is_frame(evidence):
         evidence = mappings(field, evidence)
     elif is_series(evidence):

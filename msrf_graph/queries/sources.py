@@ -1,10 +1,10 @@
 """Where the joint marginals of groups of variables come from, for `joint` and `factor_marginals`.
 
-    Tree        one pass of the junction tree
-    Listing     all allowed configurations, where hard constraints leave few
-    ChainRule   p(a, b) = p(a) p(b | a), from a backend's marginals under more evidence
-    Draws       frequencies in a backend's draws
-    Beliefs     the tables that best fit a backend's approximate marginals, as loopy BP's do
+    Tree         one pass of the junction tree
+    Listing      all allowed configurations, where hard constraints leave few
+    ChainRule    p(a, b) = p(a) p(b | a), from a backend's marginals under more evidence
+    Frequencies  how often each entry occurs in a backend's draws
+    Beliefs      the tables that best fit a backend's approximate marginals, as loopy BP's do
 
 Groups come in stacks (n, arity), as `junction_tree.scopes` says, and give tables (n, *numbers of states).
 """
@@ -25,13 +25,13 @@ from msrf_graph.backends.junction_tree.scopes import Stacks, marginals_of_stacks
 from msrf_graph.backends.junction_tree.tree import within_reach
 from msrf_graph.backends.shared.backend import Solution
 from msrf_graph.backends.shared.feasibility import has_constraints
-from msrf_graph.errors import ConvergenceWarning, ImpossibleEvidence, TooLarge, warn
+from msrf_graph.errors import ImpossibleEvidence, TooLarge
 from msrf_graph.model.configurations import MAX_TABLE_ENTRIES, Shape
 from msrf_graph.model.field import Field
-from msrf_graph.queries.accuracy import EXACT, Accuracy
-from msrf_graph.queries.answers import Provenance
+from msrf_graph.queries.accuracy import EXACT, MEASURING_SEED, Accuracy
 from msrf_graph.queries.beliefs import beliefs_of
-from msrf_graph.queries.solving import Solver
+from msrf_graph.queries.provenance import Provenance
+from msrf_graph.queries.solving import Solver, warn_unless_converged
 
 MAX_QUERIES = 1 << 16
 """The most that the chain rule may ask of a backend."""
@@ -45,10 +45,10 @@ _DRAWN_STATES = 1 << 26  # draws times variables: 256 MB, and some seconds
 _STATES_A_SECOND = 5e6  # that a sampler is sure to draw
 _CHUNK = 1 << 20  # states that are counted at once
 _WITNESS = Auto(max_work=4e9, solvers=False)  # exact only where that takes no longer than drawing
-_SEED = 0  # so that an error repeats, and takes nothing from the user's generator
+_SEEN_ONCE = 1.5  # an entry's count is below this if it was drawn at most once, however its share was rounded
 
 Tables = list[np.ndarray]
-Answer = TypeVar("Answer", bound=Provenance)
+AnyAnswer = TypeVar("AnyAnswer", bound=Provenance)
 
 
 def check_stack(shape: Shape, count: int, owner: str) -> None:
@@ -75,17 +75,15 @@ class Source:
             return EXACT
         return _Measured(lambda: _error_beside_witness(self.field, stacks, tables))
 
-    def recorded(self, answer: Answer, stacks: Stacks, tables: Tables) -> Answer:
+    def recorded(self, answer: AnyAnswer, stacks: Stacks, tables: Tables) -> AnyAnswer:
         """The answer that holds these tables, with how they were reached."""
         answer._record(self.field, self.solution, "marginals")
         answer._accuracy = self.accuracy(stacks, tables)
-        if not answer.converged:
-            advice = f": {self.solution.advice}" if self.solution.advice else ""
-            warn(f"{answer.backend} did not converge{advice}", ConvergenceWarning)
+        warn_unless_converged(answer, self.solution)
         return answer
 
 
-class Nothing(Source):
+class Blank(Source):
     """For an impossible row among many."""
 
     def __init__(self, field: Field, solution: Solution) -> None:
@@ -100,7 +98,10 @@ class Nothing(Source):
 
 
 def first_source(field: Field, stacks: Stacks, solver: Solver, of_factors: bool) -> tuple[Source, Tables]:
-    """The first that can give these tables. Only those `of_factors` can be beliefs."""
+    """The best source that does not refuse these stacks, and their tables.
+
+    `of_factors` says that the stacks are the scopes of factors. Only those have beliefs.
+    """
     field.check_unchanged()
     refusal = None
     for make in _candidates(field, solver, of_factors):
@@ -114,6 +115,7 @@ def first_source(field: Field, stacks: Stacks, solver: Solver, of_factors: bool)
 
 
 def _candidates(field: Field, solver: Solver, of_factors: bool) -> Iterator[Callable[[], Source]]:
+    """The sources that suit the backend, best first. Each is made only if the one before it refuses."""
     backend = solver.backend
     if isinstance(backend, JunctionTree):
         yield lambda: Tree(field, backend, math.inf)
@@ -122,20 +124,19 @@ def _candidates(field: Field, solver: Solver, of_factors: bool) -> Iterator[Call
         limits = backend._limits("marginals")
         tree = JunctionTree(limits.memory)
         yield lambda: Tree(field, tree, limits.work)
-        yield lambda: ChainRule.within(
-            field, tree, limits.work
-        )  # the groups may be all that made it too wide
+        # Joining each group into one clique may be all that made the tree too wide.
+        yield lambda: ChainRule.within(field, tree, limits.work)
         if has_constraints(field):
             yield lambda: Listing(field, limits.work)
         count = _draw_count(field, backend.seconds)
         if count >= _FEW_DRAWS or not of_factors:
-            yield lambda: Draws(field, Solver(backend, "sample", solver.rng, count))
+            yield lambda: Frequencies(field, Solver(backend, "sample", solver.rng, count))
         if of_factors:
             yield lambda: Beliefs(field, solver.solve(field))
     else:
         first = solver.solve(field)
         if not first.exact and backend.answers("sample"):
-            yield lambda: Draws(field, Solver(backend, "sample", solver.rng, _draw_count(field, None)))
+            yield lambda: Frequencies(field, Solver(backend, "sample", solver.rng, _draw_count(field, None)))
         if not first.exact and of_factors:
             yield lambda: Beliefs(field, first)
         else:
@@ -167,7 +168,10 @@ class Listing(Source):
 
 
 class ChainRule(Source):
-    """A group takes a query for each configuration of all its variables but the largest."""
+    """A group takes a query for each configuration of all its variables but the one with the most states.
+
+    `first` is the backend's solution with no more evidence.
+    """
 
     def __init__(
         self, field: Field, solver: Solver, first: Solution, most_queries: float = MAX_QUERIES
@@ -187,7 +191,10 @@ class ChainRule(Source):
         return cls(field, solver, solver.solve(field), most_queries)
 
     def tables(self, stacks: Stacks) -> Tables:
-        queries = sum(len(stack) * math.prod(sorted(shape_of(self.field, stack))[:-1]) for stack in stacks)
+        queries = 0
+        for stack in stacks:
+            all_but_largest = sorted(shape_of(self.field, stack))[:-1]
+            queries += len(stack) * math.prod(all_but_largest)
         if queries > self._most_queries:
             raise TooLarge(f"this would take {queries:,} queries, and the limit is {self._most_queries:,.0f}")
         return [np.array([self._table(variables) for variables in stack]) for stack in stacks]
@@ -210,12 +217,13 @@ class ChainRule(Source):
             given = field.with_unary(unary)
             with suppress(ImpossibleEvidence):  # an approximation gave weight to a state that has none
                 solution = self._solver.solve(given)
+                # The answer is as good as the worst of its queries.
                 self.solution = min(self.solution, solution, key=lambda own: (own.converged, own.exact))
                 table[state] = marginals[own][state] * self._given(given, solution.values, rest)
         return table
 
 
-class Draws(Source):
+class Frequencies(Source):
     def __init__(self, field: Field, solver: Solver) -> None:
         self.field = field
         self._drawn = solver.solve(field)
@@ -226,10 +234,12 @@ class Draws(Source):
         return [_frequencies(self.field, stack, draws, np.ones(len(draws))) for stack in stacks]
 
     def accuracy(self, stacks: Stacks, tables: Tables) -> Accuracy:
-        """That of the draws themselves, and what even so many independent ones would be off by."""
+        """The error of the sampler, plus what even so many exact draws would be off by."""
         count = len(self._drawn.values)
+        # A normal error's mean size is sqrt(2 / pi) deviations, and total variation is half of their sum.
         scatter = [np.sqrt(2 / math.pi * table * (1 - table) / count) / 2 for table in tables]
-        unseen = [np.where(table * count < 1.5, table, 0) for table in tables]  # Good and Turing's estimate
+        # The entries that were never drawn weigh about as much as those drawn once (Good and Turing).
+        unseen = [np.where(table * count < _SEEN_ONCE, table, 0) for table in tables]
         noise = _mean_sum(scatter) + _mean_sum(unseen)
         own = EXACT if self._drawn.exact else Accuracy(self.field, self._drawn, "sample")
         accuracy = _Measured(lambda: min(own.error + noise, 1.0))
@@ -248,6 +258,7 @@ class Beliefs(Source):
 
 
 def _draw_count(field: Field, seconds: float | None) -> int:
+    """As many draws as memory and time allow, from 2 to `_MOST_DRAWS`."""
     states = _DRAWN_STATES if seconds is None else min(_DRAWN_STATES, seconds * _STATES_A_SECOND)
     return max(min(int(states / max(len(field.cardinalities), 1)), _MOST_DRAWS), 2)
 
@@ -261,7 +272,8 @@ def _frequencies(
     step = max(_CHUNK // len(weights), 1)
     for first in range(0, len(stack), step):
         own = tables[first : first + step]
-        entries = np.arange(len(own))  # in `own`, for each configuration and row once all axes are in
+        # Axis by axis, this becomes (m, rows): the flat index in `own` of each configuration, in each table.
+        entries = np.arange(len(own))
         for variables, states in zip(stack[first : first + step].T, shape):
             entries = entries * states + configurations[:, variables]
         own[:] = np.bincount(entries.ravel(), weights.repeat(len(own)), own.size).reshape(own.shape)
@@ -275,8 +287,10 @@ def _mean_sum(tables: Tables) -> float:
 
 
 def _error_beside_witness(field: Field, stacks: Stacks, tables: Tables) -> float:
+    """The distance from the tables that another method gives, or that method's own error if it is larger."""
     try:
-        witness, theirs = first_source(field, stacks, Solver(_WITNESS, "marginals", _SEED), of_factors=False)
+        solver = Solver(_WITNESS, "marginals", MEASURING_SEED)
+        witness, theirs = first_source(field, stacks, solver, of_factors=False)
     except REFUSALS:
         return 1.0
     distance = _mean_sum([np.abs(own - other) / 2 for own, other in zip(tables, theirs)])
@@ -294,7 +308,7 @@ class _Measured(Accuracy):
         return {**self.__dict__, "_function": None}
 
     def measure(self) -> None:
-        """Now, so that what the function holds is let go."""
+        """Call the function now and drop it, which frees the draws that it holds."""
         self.known_error = self.error
         self._function = None
 

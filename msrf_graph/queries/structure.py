@@ -69,8 +69,8 @@ def conditional(network: Model, node: Hashable) -> Conditional:
     parents = found.parents(child.first)
     if (parents >= field.shown).any():
         raise ModelError(f"node {node!r} depends on a factor's derived variables, so it has no one table")
-    scope = (*(nodes[at] for at in np.searchsorted(firsts, parents, "right") - 1), child)
-    return Conditional(scope, np.exp(-found.costs(child.first)))
+    parent_nodes = [nodes[at] for at in np.searchsorted(firsts, parents, "right") - 1]
+    return Conditional((*parent_nodes, child), np.exp(-found.costs(child.first)))
 
 
 def dag(network: Model) -> nx.DiGraph:
@@ -96,13 +96,19 @@ def _arrows(network: Network) -> list[tuple[int, int]]:
     scopes = network.conditionals.scopes
     _, firsts = nodes_in_order(field)
     count = len(field.nodes)
+
+    # A variable's vertex is its node's place. Derived variables get their own, from `count` on.
     of_nodes = np.arange(count).repeat(np.diff(firsts))
-    owner = np.concatenate([of_nodes, count + np.arange(len(network.order) - field.shown)])
-    tails = owner[scopes.variables]
-    heads = owner[scopes.lasts].repeat(np.diff(scopes.starts))
-    distinct = np.sort(np.unique(tails * len(owner) + heads, return_index=True)[1])
+    vertex_of = np.concatenate([of_nodes, count + np.arange(len(network.order) - field.shown)])
+
+    # An arrow leads from each variable of a scope to its last. Array nodes repeat theirs many times.
+    tails = vertex_of[scopes.variables]
+    heads = vertex_of[scopes.lasts].repeat(np.diff(scopes.starts))
+    _, distinct = np.unique(tails * len(vertex_of) + heads, return_index=True)
+    distinct.sort()  # back into the order of the tables' axes
     graph = nx.DiGraph()
     graph.add_edges_from(zip(tails[distinct].tolist(), heads[distinct].tolist()))
+
     for derived in [vertex for vertex in graph if vertex >= count]:
         graph.add_edges_from(list(itertools.product(graph.pred[derived], graph.succ[derived])))
         graph.remove_node(derived)
