@@ -15,7 +15,7 @@ from msrf_graph.factors.table import Table
 from msrf_graph.model.builder import Builder
 from msrf_graph.model.family import Costs, Family, Posterior, Sums
 
-_MET = Table([np.inf, 0.0])
+_MET = Table([np.inf, 0.0])  # on whether a clause is met: no is forbidden, and yes is free
 
 
 def _indices(states: ArrayLike) -> np.ndarray:
@@ -54,8 +54,8 @@ class Clause(OnAList):
                 raise ModelError(f"it wants state {state} of a variable that has {count} states")
 
     def family(self, variables: np.ndarray, shape: tuple[int, ...]) -> Family:
-        kind = _Clauses if is_small(shape) else _LongClauses
-        return kind(variables, self.states[None].repeat(len(variables), axis=0), shape)
+        family_type = _Clauses if is_small(shape) else _LongClauses
+        return family_type(variables, self.states[None].repeat(len(variables), axis=0), shape)
 
 
 @attrs.frozen(eq=False)
@@ -67,16 +67,18 @@ class _Clauses(Family):
         return _cost(states, self.wanted)
 
     def weighted(self, weights: np.ndarray) -> Family | None:
-        return self if weights.min() > 0 else None
+        return self if weights.min() > 0 else None  # a positive weight leaves 0 and inf as they are
 
     def expand(self, builder: Builder, minimise: bool) -> None:
         add_small(builder, self)
 
     def sums(self) -> Sums:
+        """One total, of the variables that are in their wanted states."""
         terms = self._is_wanted().astype(np.int64)
         return Sums(np.zeros_like(terms), terms, np.broadcast_to(_MET.costs, (len(self), 1, 2)))
 
     def _is_wanted(self) -> np.ndarray:
+        """(n, arity, K): whether this state of this variable meets its clause."""
         return self.wanted[..., None] == np.arange(max(self.shape))
 
 
@@ -118,7 +120,7 @@ class _LongClauses(_Clauses):
         return states
 
     def _split(self, singles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The costs with only the wanted states allowed, and with only the others."""
+        """The costs (n, arity, K) with only the wanted states allowed, and with only the others."""
         singles = np.asarray(singles, float)
         is_wanted = self._is_wanted()
         return np.where(is_wanted, singles, np.inf), np.where(is_wanted, np.inf, singles)

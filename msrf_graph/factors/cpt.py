@@ -7,11 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from msrf_graph.errors import ModelError
-from msrf_graph.factors.table import Table
+from msrf_graph.factors.table import ENTRIES_SHOWN, Table
 from msrf_graph.model.factor import frozen_array
 from msrf_graph.model.network import sums_to_one
 
-_ENTRIES_SHOWN = 16
 _DIGITS_SHOWN = 12  # further ones are the noise of turning a cost back into a probability
 
 
@@ -70,7 +69,7 @@ class CPT(Table):
         return attrs.evolve(self, costs=table.costs) if is_conditional else table
 
     def __repr__(self) -> str:
-        if self.costs.size > _ENTRIES_SHOWN:
+        if self.costs.size > ENTRIES_SHOWN:
             return f"CPT(<shape {self.costs.shape}>)"
         return f"CPT({self.probabilities.round(_DIGITS_SHOWN).tolist()})"
 

@@ -34,14 +34,18 @@ class Function(Factor):
     def _count_arguments(self) -> int:
         if not callable(self.f):
             raise ModelError(f"mg.Function needs a function, not {type(self.f).__name__}")
-        return sum(
-            parameter.default is parameter.empty and parameter.kind <= parameter.POSITIONAL_OR_KEYWORD
-            for parameter in inspect.signature(self.f).parameters.values()
-        )
+        count = 0
+        for parameter in inspect.signature(self.f).parameters.values():
+            is_positional = parameter.kind in (parameter.POSITIONAL_ONLY, parameter.POSITIONAL_OR_KEYWORD)
+            if is_positional and parameter.default is parameter.empty:
+                count += 1
+        return count
 
     def cost(self, states: np.ndarray) -> np.ndarray:
         costs = np.asarray(self.f(states) if self._arguments == 1 else self.f(*np.moveaxis(states, -1, 0)))
-        return costs[..., 0] if costs.shape == states.shape and states.shape[-1] == 1 else costs
+        if costs.shape == states.shape and states.shape[-1] == 1:  # as `lambda x: 2 * x` gives, on one node
+            return costs[..., 0]
+        return costs
 
     def check(self, shape: Shape) -> None:
         if self._arguments > 1 and self._arguments != len(shape):

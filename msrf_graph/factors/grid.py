@@ -14,6 +14,11 @@ from msrf_graph.model.configurations import Shape
 from msrf_graph.model.factor import Factor, frozen_array
 
 Step = tuple[int, ...]
+"""From a variable to a neighbour: a move of 1, 0 or -1 along each axis."""
+
+# For a move along one axis, the positions from which it stays inside the array.
+_INSIDE = {0: slice(None), 1: slice(None, -1), -1: slice(1, None)}
+_NAMES: dict[Step, str] = {(1, 0): "down", (0, 1): "right", (1, 1): "down-right", (1, -1): "down-left"}
 
 
 def _weights(weights: Any) -> tuple[np.ndarray, ...] | None:
@@ -63,8 +68,9 @@ class Grid(Factor):
 
     def counts(self, states: np.ndarray, weights: np.ndarray) -> np.ndarray:
         total = np.zeros(len(self.parameters()))
-        for pairs, own in self.edges(states):
-            both = np.broadcast_to(weights.reshape(-1, *[1] * self._dimensions) * own, pairs.shape[:-1])
+        example_weights = weights.reshape(-1, *[1] * self._dimensions)
+        for pairs, edge_weights in self.edges(states):
+            both = np.broadcast_to(example_weights * edge_weights, pairs.shape[:-1])
             total += self.pair_factor.counts(pairs.reshape(-1, 2), both.ravel())
         return total
 
@@ -79,8 +85,8 @@ class Grid(Factor):
         """For each direction, the pairs of neighbours (..., *edges, 2) and their weights."""
         steps = _steps(self._dimensions, self.diagonal)
         for step, weights in zip(steps, self._weights_of(steps)):
-            here: Any = (..., *(_ALL_BUT[move] for move in step))
-            there: Any = (..., *(_ALL_BUT[-move] for move in step))
+            here: Any = (..., *(_INSIDE[move] for move in step))
+            there: Any = (..., *(_INSIDE[-move] for move in step))
             pairs = np.stack([array[here], array[there]], axis=-1)
             edges = pairs.shape[-1 - self._dimensions : -1]
             if weights.ndim and weights.shape != edges:
@@ -91,19 +97,14 @@ class Grid(Factor):
     def _weights_of(self, steps: list[Step]) -> tuple[np.ndarray, ...]:
         if self.weights is None:
             return (np.ones(()),) * len(steps)
-        if (
-            len(steps) == 1 and len(self.weights) > 1 and not self.weights[0].ndim
-        ):  # a chain's, with no list around
+        is_chain = len(steps) == 1
+        if is_chain and len(self.weights) > 1 and not self.weights[0].ndim:  # a bare list, one for each edge
             return (np.array(self.weights),)
         if len(self.weights) != len(steps):
             raise ModelError(
                 f"it has weights for {len(self.weights)} directions, and needs them for {len(steps)}"
             )
         return self.weights
-
-
-_ALL_BUT = {0: slice(None), 1: slice(None, -1), -1: slice(1, None)}  # those from which a move would leave
-_NAMES: dict[Step, str] = {(1, 0): "down", (0, 1): "right", (1, 1): "down-right", (1, -1): "down-left"}
 
 
 def _steps(dimensions: int, diagonal: bool) -> list[Step]:

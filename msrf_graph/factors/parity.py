@@ -16,7 +16,7 @@ _DIRECT = 4  # bits up to which a table is smaller than a chain of partial sums
 
 def _cost(states: np.ndarray, odd: bool | np.ndarray) -> np.ndarray:
     ones = np.einsum("...i->...", states.astype(np.int64, copy=False))  # quicker than `sum` on short rows
-    return np.where(ones & 1 == odd, 0.0, np.inf)
+    return np.where((ones & 1) == odd, 0.0, np.inf)
 
 
 @attrs.frozen
@@ -60,7 +60,7 @@ class _Checks(Family):
         return _cost(states, self.odd)
 
     def weighted(self, weights: np.ndarray) -> Family | None:
-        return self if weights.min() > 0 else None
+        return self if weights.min() > 0 else None  # a positive weight leaves 0 and inf as they are
 
     def expand(self, builder: Builder, minimise: bool) -> None:
         """A chain of partial sums, and a table on its end and the last bits."""
@@ -79,6 +79,7 @@ class _Checks(Family):
         return outgoing
 
     def sums(self) -> Sums:
+        """One total, of the bits that are on."""
         count, arity = self.variables.shape
         terms = np.broadcast_to([0, 1], (count, arity, 2))
         costs = np.where(np.arange(arity + 1) % 2 == self.odd[:, None, None], 0.0, np.inf)

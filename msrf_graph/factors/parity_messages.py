@@ -20,7 +20,10 @@ from msrf_graph.kernels import exp, inline, kernel, log
 
 Pair = tuple[float, float]
 
-_WEIGHTS, _LEAST_COSTS, _SOFT_COSTS = range(3)  # the arithmetics
+# The arithmetics in which pairs are joined.
+_WEIGHTS = 0  # sum-product
+_LEAST_COSTS = 1  # min-sum
+_SOFT_COSTS = 2  # sum-product in costs, which is slower and cannot underflow
 
 _BATCH = 768  # costs that are worked on together, so that the loops are long and stay in the cache
 _SAFE_WEIGHT = 1e-280  # a weight below it may have lost terms to underflow
@@ -29,7 +32,7 @@ _NO_DIGIT = 40.0  # a cost that is this much above another adds nothing to it in
 
 @kernel
 def min_sum(incoming: np.ndarray, odd: np.ndarray, outgoing: np.ndarray) -> None:
-    """For flat `incoming` and `outgoing` (n, arity, 2), and each check's right-hand side (n,)."""
+    """Fill `outgoing` from `incoming`, both (n, arity, 2) made flat. `odd` (n,) is each check's parity."""
     size = len(incoming) // len(odd)
     step = max(_BATCH // size, 1)
     afters = np.empty(step * size)
@@ -44,23 +47,25 @@ def sum_product(incoming: np.ndarray, odd: np.ndarray, outgoing: np.ndarray) -> 
     """Likewise. It works in weights, and does a check again in costs if those left the range of float64."""
     size = len(incoming) // len(odd)
     step = max(_BATCH // size, 1)
-    room = np.empty((4, step * size))
+    scratch = np.empty((4, step * size))
     for first in range(0, len(odd), step):
         last = min(first + step, len(odd))
         batch = slice(first * size, last * size)
-        _send_by_weights(incoming[batch], odd[first:last], room, outgoing[batch])
+        _send_by_weights(incoming[batch], odd[first:last], scratch, outgoing[batch])
 
 
 @inline
-def _send_by_weights(given: np.ndarray, odd: np.ndarray, room: np.ndarray, sent: np.ndarray) -> None:
+def _send_by_weights(given: np.ndarray, odd: np.ndarray, scratch: np.ndarray, sent: np.ndarray) -> None:
+    """Turn costs into weights, pass the messages, and turn those back. `scratch` has four rows."""
     size = len(given) // len(odd)
     arity = size // 2
-    weights = room[0, : len(given)]
-    afters = room[1]
-    lows = room[2]
-    shifts = lows  # right as long as they are all 0, as BP makes them
+    weights = scratch[0, : len(given)]
+    afters = scratch[1]
+    lows = scratch[2]
+    # A bit's message lacks the `lows` of the other bits. As a rule BP has made them all 0, and so their sums.
+    shifts = lows
     if _to_weights(given, weights, lows):
-        shifts = room[3]
+        shifts = scratch[3]
         for check in range(len(odd)):
             _sum_the_others(lows[check * arity : (check + 1) * arity], shifts[check * arity :])
     _send(_WEIGHTS, weights, odd, afters, sent)

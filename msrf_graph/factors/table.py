@@ -10,6 +10,9 @@ from msrf_graph.errors import ModelError
 from msrf_graph.model.configurations import Shape
 from msrf_graph.model.factor import Factor, frozen_array
 
+ENTRIES_SHOWN = 16
+"""A larger table prints only its shape."""
+
 
 def _costs(costs: ArrayLike) -> np.ndarray:
     return frozen_array(costs, "a Table's costs", infinite=True, separate=True)
@@ -36,7 +39,7 @@ class Table(Factor):
         if array.min(initial=0) < 0:
             raise ModelError("a Table's weights must not be negative")
         with np.errstate(divide="ignore"):
-            return cls(0.0 - np.log(array))
+            return cls(0.0 - np.log(array))  # a plain minus would make a weight of 1 cost -0.0
 
     def cost(self, states: np.ndarray) -> np.ndarray:
         return np.broadcast_to(self.costs[tuple(np.moveaxis(states, -1, 0))], states.shape[:-1])
@@ -54,4 +57,6 @@ class Table(Factor):
         return np.bincount(np.ravel_multi_index(tuple(states.T), self.costs.shape), weights, self.costs.size)
 
     def __repr__(self) -> str:
-        return f"Table({self.costs.tolist() if self.costs.size <= 16 else f'<shape {self.costs.shape}>'})"
+        if self.costs.size > ENTRIES_SHOWN:
+            return f"Table(<shape {self.costs.shape}>)"
+        return f"Table({self.costs.tolist()})"

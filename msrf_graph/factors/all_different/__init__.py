@@ -15,6 +15,7 @@ from msrf_graph.model.family import Costs, Effort, Family, Posterior, Sums
 
 _MOST_ENTRIES = 1 << 20  # of the table of subsets: 20 variables of 20 states, or 10 of 1,000
 _BYTES = 32  # for each variable and state
+_SUBSET_BYTES = 16  # for each entry of the table of subsets: a float64 in each of two passes
 
 # Rough nanoseconds.
 _MATCHING = 20  # for each variable and state
@@ -43,7 +44,8 @@ class AllDifferent(OnAList):
         return _cost(states)
 
     def family(self, variables: np.ndarray, shape: tuple[int, ...]) -> Family:
-        if any(count <= smaller for smaller, count in enumerate(sorted(shape))):
+        # Some k variables cannot all differ if none of them has k states.
+        if any(states < k for k, states in enumerate(sorted(shape), 1)):
             return _Pigeonholes(variables, shape)
         if subsets.entries(shape) <= _MOST_ENTRIES:
             return _SmallAssignments(variables, shape)
@@ -58,7 +60,7 @@ class _Constraints(Family):
         return _cost(states)
 
     def weighted(self, weights: np.ndarray) -> Family | None:
-        return self if weights.min() > 0 else None
+        return self if weights.min() > 0 else None  # a positive weight leaves 0 and inf as they are
 
 
 class _Pigeonholes(_Constraints):
@@ -78,7 +80,8 @@ class _Assignments(_Constraints):
         """A total for each state, of the variables that are in it."""
         most = max(self.shape)
         slots = np.broadcast_to(np.arange(most), (*self.variables.shape, most))
-        return Sums(slots, np.ones_like(slots), np.broadcast_to([0.0, 0.0, np.inf], (len(self), most, 3)))
+        at_most_one = np.broadcast_to([0.0, 0.0, np.inf], (len(self), most, 3))
+        return Sums(slots, np.ones_like(slots), at_most_one)
 
     def messages(self, incoming: np.ndarray, minimise: bool) -> np.ndarray:
         return _sent(matching.messages if minimise else bethe.messages, incoming, self._matching_time())
@@ -120,7 +123,7 @@ class _SmallAssignments(_Assignments):
         matching_effort = super().effort(minimise)
         if minimise:
             return matching_effort
-        tables = 2 * 8 * subsets.entries(self.shape)  # bytes, for the one clique that is worked on
+        tables = _SUBSET_BYTES * subsets.entries(self.shape)  # of the one clique that is worked on
         return Effort(len(self) * self._subsets_time(), matching_effort.memory + tables)
 
     def _subsets_time(self) -> float:

@@ -14,6 +14,7 @@ _LONGEST_CHAIN = 1 << 26  # entries in all its tables
 
 
 def add_cliques(builder: Builder, variables: np.ndarray, shape: tuple[int, ...]) -> None:
+    """Expand cliques (n, arity) as pairs, unless a chain is likely to be far cheaper to eliminate."""
     overlapping = len(np.unique(variables)) < variables.size  # as in Sudoku, where only pairs stay narrow
     if not overlapping and _chain_entries(shape) <= _LONGEST_CHAIN and math.prod(shape) > _VAST_TABLE:
         add_chain(builder, variables, max(shape))
@@ -22,8 +23,9 @@ def add_cliques(builder: Builder, variables: np.ndarray, shape: tuple[int, ...])
 
 
 def add_pairs(builder: Builder, variables: np.ndarray, shape: tuple[int, ...]) -> None:
-    pairs = np.column_stack(np.triu_indices(len(shape), 1))
-    sides = np.array(shape)[pairs]
+    """Each two variables must differ. Pairs with the same numbers of states share a table."""
+    pairs = np.column_stack(np.triu_indices(len(shape), 1))  # (pairs, 2): their axes
+    sides = np.array(shape)[pairs]  # and their numbers of states
     for first, second in itertools.product(sorted(set(shape)), repeat=2):
         chosen = pairs[(sides[:, 0] == first) & (sides[:, 1] == second)]
         if len(chosen):

@@ -34,8 +34,8 @@ def messages(costs: np.ndarray) -> np.ndarray:
     cliques, variables, _ = costs.shape
     states, totals = cheapest(costs)
     rows = np.arange(cliques)[:, None]
-    held = finite(np.take_along_axis(costs, states[..., None], axis=2))
-    owners = np.full((cliques, costs.shape[2]), variables)
+    held = finite(np.take_along_axis(costs, states[..., None], axis=2))  # (n, m, 1): each one's own cost
+    owners = np.full((cliques, costs.shape[2]), variables)  # (n, K): who has each state, or m if it is free
     owners[rows, states] = np.arange(variables)
 
     changes = costs - held + _ROUNDING * (np.abs(costs) + np.abs(held))

@@ -40,15 +40,15 @@ def draw(costs: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
     table = _table(costs)
     bits = 1 << np.arange(variables)
     rows = np.arange(cliques)
-    subsets = np.full((count, cliques), bits.sum())
-    skipped = np.full((count, cliques), most - variables)
+    subsets = np.full((count, cliques), bits.sum())  # the variables that have no state yet
+    skipped = np.full((count, cliques), most - variables)  # how many more states go to none
     states = np.zeros((count, cliques, variables), np.int64)
     for state in reversed(range(most)):
         taken = table[rows[:, None], subsets[..., None] ^ bits, skipped[..., None]] + costs[:, :, state]
         taken[subsets[..., None] & bits == 0] = np.inf
         left = np.where(skipped > 0, table[rows, subsets, skipped - 1], np.inf)
         options = np.concatenate([taken, left[..., None]], axis=-1)
-        takers = choose(thresholds(options), rng.random(subsets.shape))
+        takers = choose(thresholds(options), rng.random(subsets.shape))  # a variable, or m for none
         is_taker = takers[..., None] == np.arange(variables)
         states[is_taker] = state
         subsets -= is_taker @ bits
@@ -78,7 +78,7 @@ def _members(subset: int, variables: int, into: np.ndarray) -> int:
     size = 0
     for variable in range(variables):
         into[size] = variable
-        size += subset >> variable & 1
+        size += subset >> variable & 1  # it stays only if its bit is set. A branch would be hard to predict
     return size
 
 

@@ -16,6 +16,7 @@ from msrf_graph.factors.count.chain import add_chains
 from msrf_graph.factors.shared.costs import (
     choose,
     eliminated,
+    extra_cost,
     finite,
     probabilities,
     sum_of_others,
@@ -74,8 +75,8 @@ class Count(OnAList):
         return np.bincount(np.count_nonzero(states, axis=-1), weights, len(self.costs))
 
     def family(self, variables: np.ndarray, shape: tuple[int, ...]) -> Family:
-        kind = _Counts if is_small(shape) else _LongCounts
-        return kind(variables, np.broadcast_to(self.costs, (len(variables), len(self.costs))), shape)
+        family_type = _Counts if is_small(shape) else _LongCounts
+        return family_type(variables, np.broadcast_to(self.costs, (len(variables), len(self.costs))), shape)
 
 
 class _Sorted(NamedTuple):
@@ -90,7 +91,7 @@ class _Sorted(NamedTuple):
         singles = np.asarray(singles, float)
         off = singles[..., 0]
         on = eliminated(singles[..., 1:], minimise)
-        extras = on - np.where(on < np.inf, off, 0)
+        extras = extra_cost(on, off)
         rows = np.arange(len(extras))[:, None]
         order = extras.argsort(axis=1)
         ranks = np.empty_like(order)
@@ -101,11 +102,14 @@ class _Sorted(NamedTuple):
         """The least cost of each count (n, arity + 1), less the bases."""
         return sums_before(np.maximum(self.extras, 0)) + sums_from(np.maximum(-self.extras, 0))
 
-    def spread(self, messages: np.ndarray, states: int) -> np.ndarray:
-        """Whole messages (n, arity, K), from those for off and on (n, 2, arity), which follow the extras."""
-        unsorted = messages[np.arange(len(messages))[:, None], :, self.ranks]
-        unsorted += sum_of_others(self.bases)[..., None]
-        return unsorted if states == 2 else unsorted[..., np.minimum(np.arange(states), 1)]
+    def unsorted(self, messages: np.ndarray, states: int) -> np.ndarray:
+        """Messages (n, arity, K) in the scope's order, from those for off and on (n, 2, arity) in this order.
+
+        The other variables' bases are added back, and every state but the first gets the message for on.
+        """
+        binary = messages[np.arange(len(messages))[:, None], :, self.ranks]
+        binary += sum_of_others(self.bases)[..., None]
+        return binary if states == 2 else binary[..., np.minimum(np.arange(states), 1)]
 
 
 @attrs.frozen(eq=False)
@@ -124,6 +128,7 @@ class _Counts(Family):
         add_small(builder, self)
 
     def sums(self) -> Sums:
+        """One total, of the variables that are on."""
         most = max(self.shape)
         terms = np.broadcast_to(np.minimum(np.arange(most), 1), (*self.variables.shape, most))
         return Sums(np.zeros_like(terms), terms, self.costs[:, None])
@@ -141,7 +146,7 @@ class _LongCounts(_Counts):
             messages = self._minimised(variables)
         else:
             messages, _ = self._summed(variables)
-        return variables.spread(messages, incoming.shape[-1])
+        return variables.unsorted(messages, incoming.shape[-1])
 
     def least(self, costs: Costs) -> np.ndarray:
         variables = _Sorted.of(costs.singles, minimise=True)
@@ -152,12 +157,13 @@ class _LongCounts(_Counts):
     def posterior(self, costs: Costs) -> Posterior:
         variables = _Sorted.of(costs.singles, minimise=False)
         messages, totals = self._summed(variables)
-        beliefs = variables.spread(messages, costs.singles.shape[-1]) + costs.singles
+        beliefs = variables.unsorted(messages, costs.singles.shape[-1]) + costs.singles
         return Posterior(-(totals + variables.bases.sum(axis=1)), probabilities(beliefs))
 
     def draw(self, costs: Costs, count: int, rng: np.random.Generator) -> np.ndarray:
         variables = _Sorted.of(costs.singles, minimise=False)
         cliques, arity = self.variables.shape
+        # Each draw reads its own stretch of the stream of `uniform`, so threads cannot change the result.
         positions = rng.integers(1 << 62) + _STREAM * np.arange(cliques * count).reshape(cliques, count)
         states = np.empty((count, cliques, arity), np.int32)
 
@@ -171,7 +177,7 @@ class _LongCounts(_Counts):
             in_parts(draw_some, count, (rows.stop - rows.start) * arity * _DRAWING, _DRAWS_TOGETHER)
 
         in_parts(draw_rows, cliques, arity * (_SUMMING + count * _DRAWING))
-        if max(self.shape) > 2:
+        if max(self.shape) > 2:  # a variable that is on, and so is 1, now draws which of its states it takes
             states *= choose(thresholds(_only_on(costs.singles)), rng.random(states.shape))
         return states
 
@@ -180,7 +186,11 @@ class _LongCounts(_Counts):
         return Effort(size * (_SORTING if minimise else _SUMMING), size * _BYTES)
 
     def _minimised(self, variables: _Sorted) -> np.ndarray:
-        """Without the variable of rank r, the cheapest k are the first k if k <= r, else the first k + 1."""
+        """The max-product messages (n, 2, arity) for off and on, in the order of the extras.
+
+        Leave out the variable of rank r. The cheapest k others are then the first k if k <= r, and otherwise
+        the first k + 1 without it. So two running minima, one from each end, serve all ranks.
+        """
         cheapest = variables.cheapest()
         own_off = finite(np.maximum(-variables.extras, 0))
         own_on = finite(np.maximum(variables.extras, 0))
@@ -192,6 +202,7 @@ class _LongCounts(_Counts):
         return np.stack(messages, axis=1)
 
     def _summed(self, variables: _Sorted) -> tuple[np.ndarray, np.ndarray]:
+        """The sum-product messages (n, 2, arity), laid out likewise, and -ln Z (n,). Both lack the bases."""
         cliques, arity = self.variables.shape
         messages = np.full((cliques, 2, arity), np.inf)
         totals = np.empty(cliques)

@@ -20,7 +20,7 @@ from msrf_graph.factors.count.tree import TRUSTED, Tree, pass_up, window
 from msrf_graph.kernels import exp, inline, kernel, log, loop
 
 _NEGLIGIBLE = 32.0  # nats by which a count must fall short of the best to be left out
-_NEWS = 3.0  # a floor that rises by this many nats may no longer be the most promising, so we look again
+_LARGE_RISE = 3.0  # nats. A count whose floor rises more may no longer be the most promising
 _CENTRED = 0.25  # how near the tilted mean must come to its target
 _ROUNDING = 1e-13  # floors are lowered by this share of their terms, to be floors still if a cost is vast
 
@@ -40,6 +40,8 @@ class Band(NamedTuple):
 
 
 class Search(NamedTuple):
+    """What is known so far of one clique's counts."""
+
     extras: np.ndarray  # (m,)
     cheapest: np.ndarray  # (m + 1,) the least own cost of a configuration with each count
     floors: np.ndarray  # (m + 1,) at most the own cost of each count, and equal to it in the bands so far
@@ -57,10 +59,8 @@ def new_search(extras: np.ndarray, tree: Tree) -> Search:
         switched_on += max(extras[count], 0)
         cheapest[count + 1] += switched_on
     floors = np.empty(variables + 1)
-    for count in range(variables + 1):
-        floors[count] = cheapest[count] - variables * math.log(
-            2
-        )  # there are no more configurations than that
+    for count in range(variables + 1):  # a count has at most 2^m configurations, and none is below `cheapest`
+        floors[count] = cheapest[count] - variables * math.log(2)
     return Search(extras, cheapest, floors, tree)
 
 
@@ -79,21 +79,22 @@ def next_band(search: Search, costs: np.ndarray, left: np.ndarray) -> Band:
         band = _tilted(search, centre)
         for count in range(variables + 1):
             _raise_floor(search, band, count, 0.0)
-        if search.floors[centre] <= promised + _NEWS:
+        if search.floors[centre] <= promised + _LARGE_RISE:
             break
 
     pass_up(search.tree, variables)
-    root = search.tree.probabilities[window(search.tree, 2 * variables - 2)]
-    lowest = search.tree.lowest[2 * variables - 2]
+    root = 2 * variables - 2
+    probabilities = search.tree.probabilities[window(search.tree, root)]  # of the counts from `lowest` on
+    lowest = search.tree.lowest[root]
     first = centre
-    while first > lowest and root[first - 1 - lowest] >= TRUSTED:
+    while first > lowest and probabilities[first - 1 - lowest] >= TRUSTED:
         first -= 1
     end = centre + 1
-    while end + 1 - lowest < len(root) and root[end + 1 - lowest] >= TRUSTED:
+    while end + 1 - lowest < len(probabilities) and probabilities[end + 1 - lowest] >= TRUSTED:
         end += 1
     for count in range(variables + 1):
         if first <= count <= end:
-            _raise_floor(search, band, count, -log(root[count - lowest]))
+            _raise_floor(search, band, count, -log(probabilities[count - lowest]))
         else:
             _raise_floor(search, band, count, -math.log(TRUSTED))
     return Band(first, end, centre, band.shift, band.tilt, band.base)

@@ -41,7 +41,8 @@ def add_chains(builder: Builder, variables: np.ndarray, costs: np.ndarray) -> No
     changes = np.flatnonzero((costs != costs[:, -1:]).any(axis=0))
     most = int(changes.max(initial=-1)) + 1  # all counts from here on cost the same
     divisors = _divisors(len(counts))
-    if np.mean((np.minimum(counts, most) + 1.0) ** 2) <= _work(divisors):
+    one_counter_work = np.mean((np.minimum(counts, most) + 1.0) ** 2)  # table entries for each variable
+    if one_counter_work <= _work(divisors):
         add_shared(builder, costs[:, : most + 1], _counter(builder, variables, most + 1, wraps=False))
         return
     remainders = np.hstack([_counter(builder, variables, divisor, wraps=True) for divisor in divisors])
@@ -62,6 +63,7 @@ def _counter(builder: Builder, variables: np.ndarray, most_states: int, wraps: b
 
 
 def _work(divisors: tuple[int, ...]) -> int:
+    """The table entries for each variable, with a counter of remainders for each divisor."""
     return math.prod(divisors) * sum(divisors)
 
 

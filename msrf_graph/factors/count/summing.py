@@ -23,6 +23,7 @@ def _either(first: float, second: float) -> float:
 
 @inline
 def _free_range(extras: np.ndarray) -> tuple[int, int]:
+    """The variables from `first` to before `end` are free. Those before are pinned on, and the rest off."""
     first = 0
     while first < len(extras) and extras[first] == -np.inf:
         first += 1
@@ -70,6 +71,7 @@ def _add_bands(search: Search, costs: np.ndarray, messages: np.ndarray) -> None:
 
 @loop
 def _add_band(search: Search, band: Band, left: np.ndarray, messages: np.ndarray) -> None:
+    """Add the terms of this band's counts to the `messages` (m,), and strike those counts out of `left`."""
     tree = search.tree
     variables = len(messages)
     root = 2 * variables - 2
@@ -80,9 +82,8 @@ def _add_band(search: Search, band: Band, left: np.ndarray, messages: np.ndarray
     for at in range(len(weights)):
         weights[at] = 0
     for count in range(band.first, band.end):
-        weights[count - tree.lowest[root] + 1] = exp(
-            least - (left[count] + band.tilt * (count - band.centre))
-        )
+        tilted_cost = left[count] + band.tilt * (count - band.centre)
+        weights[count - tree.lowest[root] + 1] = exp(least - tilted_cost)
         left[count] = np.inf
     pass_down(tree, variables)
 
@@ -113,7 +114,7 @@ def draw(extras: np.ndarray, costs: np.ndarray, positions: np.ndarray, on: np.nd
         search = new_search(extras[row, first:end], tree)
         total = costs[row, end] + search.cheapest[-1]
         left = costs[row, first:end].copy()
-        used = 0
+        used = 0  # of each draw's random numbers. A band gets one for each node of the tree, and two more
         while True:
             band = next_band(search, costs[row, first:end], left)
             if band.first == band.end:
@@ -136,9 +137,8 @@ def _draw_band(
     """Returns the new `total`: -ln of the weight of all counts so far. The first `pinned` variables stay."""
     variables = len(left)
     root = 2 * variables - 2
-    probabilities = search.tree.probabilities[window(search.tree, root)][
-        band.first - search.tree.lowest[root] :
-    ]
+    at_root = search.tree.probabilities[window(search.tree, root)]
+    probabilities = at_root[band.first - search.tree.lowest[root] :]  # of the counts from `band.first` on
     energies = np.empty(band.end - band.first)
     for at in range(len(energies)):
         count = band.first + at

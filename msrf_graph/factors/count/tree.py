@@ -15,7 +15,7 @@ from msrf_graph.kernels import inline, kernel, loop, uniform
 TRUSTED = 1e-20
 """A probability at the root that is at least this large has all its digits."""
 
-_DROPPED = 1e-16 * TRUSTED
+_DROPPED = 1e-16 * TRUSTED  # a smaller probability cannot change the last digit of one that is trusted
 
 
 class Tree(NamedTuple):
@@ -27,7 +27,7 @@ class Tree(NamedTuple):
 
 @kernel
 def new_tree(variables: int) -> Tree:
-    """Room for any tree on up to this many variables."""
+    """Empty arrays that are large enough for any tree on up to this many variables."""
     nodes = 2 * variables
     entries = int(variables * (math.log2(variables) + 2)) + nodes
     return Tree(

@@ -55,5 +55,5 @@ class NoisyOr(OnAList):
     def family(self, variables: np.ndarray, shape: tuple[int, ...]) -> Family:
         count = len(variables)
         strengths = np.broadcast_to(self.strengths, (count, len(self.strengths)))
-        kind = NoisyOrs if len(self.strengths) <= MOST_IN_A_TABLE else LongNoisyOrs
-        return kind(variables, strengths, np.full(count, float(self.leak)))
+        family_type = NoisyOrs if len(self.strengths) <= MOST_IN_A_TABLE else LongNoisyOrs
+        return family_type(variables, strengths, np.full(count, float(self.leak)))

@@ -33,11 +33,12 @@ _BYTES = 300
 
 # The totals of `sums`: the hazards of the strong and of the weak causes that are on, the number of sure
 # causes that are on, and the effect.
+# Weak hazards have a total of their own, since rounding them as the strong ones are would lose their digits.
 _STRONG, _WEAK, _SURE, _EFFECT = range(4)
 _WEAKEST_STRONG = 2.0**-20  # as a share of the sum of the hazards
-_EXACT_BITS = 52
+_EXACT_BITS = 52  # of a float64's 53, which leaves one for the rounding up
 
-_IMPLIES = Table([[0.0, 0.0], [np.inf, 0.0]])
+_IMPLIES = Table([[0.0, 0.0], [np.inf, 0.0]])  # if the first variable is on, so is the second
 
 
 def _hazards(strengths: ArrayLike) -> np.ndarray:
@@ -46,6 +47,7 @@ def _hazards(strengths: ArrayLike) -> np.ndarray:
 
 
 def cost_of(states: np.ndarray, strengths: np.ndarray, leak: ArrayLike) -> np.ndarray:
+    """-ln p(effect | causes), for states (..., causes + 1) whose last is the effect's."""
     total = _hazards(leak) + np.where(states[..., :-1], _hazards(strengths), 0).sum(axis=-1)
     return np.where(states[..., -1], firing.cost_of_firing(total), total)
 
@@ -103,6 +105,7 @@ class LongNoisyOrs(NoisyOrs):
         if_off, if_on = self._minimised(incoming) if minimise else self._summed(incoming)
         effect = incoming[:, -1, :, None, None]
         messages = either(if_off + effect[:, 0], if_on + effect[:, 1], minimise)
+        # The message to the effect is that to the leak, which has its place there and is always on.
         messages[:, -1, 0] = if_off[:, -1, 1]
         messages[:, -1, 1] = if_on[:, -1, 1]
         return messages
@@ -112,7 +115,7 @@ class LongNoisyOrs(NoisyOrs):
         singles = np.asarray(costs.singles, float)
         causes = singles[:, :-1]
         hazards = _hazards(self.strengths)
-        options = np.zeros((2, *self.variables.shape), np.int64)
+        options = np.zeros((2, *self.variables.shape), np.int64)  # the best states, by the effect's state
         options[0, :, :-1] = causes[..., 1] + hazards < causes[..., 0]
         options[1, :, -1] = 1
         rows = np.flatnonzero(singles[:, -1, 1] < np.inf)
@@ -132,9 +135,8 @@ class LongNoisyOrs(NoisyOrs):
         return posterior_from(self.messages(costs.singles, minimise=False), costs.singles)
 
     def draw(self, costs: Costs, count: int, rng: np.random.Generator) -> np.ndarray:
-        states, fired = firing.draw(
-            *self._firing_and_missing(costs.singles), costs.singles[:, -1], count, rng
-        )
+        firing_costs, missing_costs = self._firing_and_missing(costs.singles)
+        states, fired = firing.draw(firing_costs, missing_costs, costs.singles[:, -1], count, rng)
         states[..., -1] = fired
         return states
 
@@ -148,9 +150,8 @@ class LongNoisyOrs(NoisyOrs):
         strengths = self.strengths[order]
         latent = builder.latent(causes[:, 1:].size, 2).reshape(len(self), -1)
         fired = np.column_stack([latent, self.variables[:, -1]])  # after each cause
-        add_small(
-            builder, NoisyOrs(np.column_stack([causes[:, 0], fired[:, 0]]), strengths[:, :1], self.leaks)
-        )
+        first_links = np.column_stack([causes[:, 0], fired[:, 0]])
+        add_small(builder, NoisyOrs(first_links, strengths[:, :1], self.leaks))
         # Each later link has two causes, of which the sure one is that something has fired before.
         links = np.stack([fired[:, :-1], causes[:, 1:], fired[:, 1:]], axis=-1).reshape(-1, 3)
         pairs = np.column_stack([np.ones(len(links)), strengths[:, 1:].ravel()])

@@ -6,9 +6,9 @@ Switching cause i on costs its extra e_i and adds its hazard h_i to the total y.
 
 If causes could be partly on, the best would take them in the order of e_i / h_i until that ratio met the
 *price* -f'(y). The causes that it takes whole are the *greedy* choice. Any other choice costs at least that
-relaxation's least cost plus |e_i - price h_i| for each cause that it flips, which is that cause's *regret*.
-So we try flips in the order of their regrets, keep the Pareto front of cost and hazard, and stop when the
-next regret alone is too large.
+relaxation's least cost plus |e_i - price h_i| for each cause that it flips, which is that cause's *reduced
+cost*. So we try flips in the order of their reduced costs, keep the Pareto front of cost and hazard, and stop
+when the next reduced cost alone is too large.
 """
 
 import math
@@ -63,13 +63,13 @@ class Knapsacks(NamedTuple):
         totals = self.leaks + (self.hazards * chosen).sum(axis=1)
         open_to_choice = (self.extras > 0) & (self.extras < np.inf) & (self.hazards > 0)
         with np.errstate(invalid="ignore", over="ignore"):
-            regrets = np.abs(self.extras - self.prices[:, None] * self.hazards)
-        regrets = np.where(open_to_choice, regrets, np.inf)
-        # Among equal regrets, causes to drop and causes to add take turns, as only both can fine-tune y.
+            reduced_costs = np.abs(self.extras - self.prices[:, None] * self.hazards)
+        reduced_costs = np.where(open_to_choice, reduced_costs, np.inf)
+        # Among ties, causes to drop and causes to add take turns, as only both together can fine-tune y.
         turns = np.abs(self.ranks - self.greedy[:, None] + 0.5) / max(chosen.shape[1], 1)
-        order = (regrets + _TOLERANCE * turns).argsort(axis=1)
+        order = (reduced_costs + _TOLERANCE * turns).argsort(axis=1)
         signs = np.where(chosen, -1.0, 1.0)
-        flips = np.stack([regrets, signs * self.extras, signs * self.hazards], axis=1)
+        flips = np.stack([reduced_costs, signs * self.extras, signs * self.hazards], axis=1)  # (n, 3, m)
         flips = np.ascontiguousarray(np.take_along_axis(flips, order[:, None], axis=2))
 
         flipped = np.zeros(chosen.shape, bool)
@@ -85,7 +85,8 @@ class Knapsacks(NamedTuple):
 
 # The columns of a front, which has a row for each choice, by falling hazard and cost. The first three are
 # sums over the choice's flips, and are also the rows of `flips`. The last is where its `trail` ends.
-_REGRET, _COST, _HAZARD, _TRAIL = range(4)
+_COLUMNS = 4
+_REDUCED, _COST, _HAZARD, _TRAIL = range(_COLUMNS)
 
 
 @kernel
@@ -98,8 +99,8 @@ def _search_rows(
     proved: np.ndarray,
 ) -> None:
     causes = flips.shape[2]
-    room = patience if causes > math.log2(patience) else 1 << causes
-    trail = np.empty((room + 1, 2), np.int32)  # for each choice: the one before it, and its last flip
+    most_choices = patience if causes > math.log2(patience) else 1 << causes
+    trail = np.empty((most_choices + 1, 2), np.int32)  # for each choice: the one before it, and its last flip
     for row in range(len(flips)):
         proved[row] = _search(flips[row], totals[row], prices[row], patience, trail, flipped[row])
 
@@ -108,20 +109,24 @@ def _search_rows(
 def _search(
     flips: np.ndarray, total: float, price: float, patience: int, trail: np.ndarray, flipped: np.ndarray
 ) -> bool:
-    """`total` is the greedy choice's hazard. Costs are counted from the sum of its extras."""
+    """Mark the best choice's flips in `flipped` (m,), and return whether it is proved to be the best.
+
+    `total` is the greedy choice's hazard. Costs are counted from the sum of its extras.
+    """
     best = _cost_of_firing(total)
     best_trail = 0
     best_flip = -1
     removable = 0.0  # the hazard that the flips still to come could take away
     for flip in range(len(flipped)):
-        if flips[_REGRET, flip] < np.inf:
+        if flips[_REDUCED, flip] < np.inf:
             removable += max(-flips[_HAZARD, flip], 0)
 
-    front = np.zeros((1, 4))
+    front = np.zeros((1, _COLUMNS))  # the greedy choice
     trail_length = 1
     proved = True
     for flip in range(len(flipped)):
-        front = front[: _prune(front, total, price, removable, best - _TOLERANCE - flips[_REGRET, flip])]
+        limit = best - _TOLERANCE - flips[_REDUCED, flip]
+        front = front[: _prune(front, total, price, removable, limit)]
         patience -= len(front)
         if len(front) == 0 or patience < 0:
             proved = len(front) == 0
@@ -133,7 +138,7 @@ def _search(
                 best = energy
                 best_trail = int(choice[_TRAIL])
                 best_flip = flip
-        merged = np.empty((2 * len(front), 4))
+        merged = np.empty((2 * len(front), _COLUMNS))
         size, trail_length = _merge(front, flips, flip, merged, trail, trail_length)
         front = merged[:size]
         removable -= max(-flips[_HAZARD, flip], 0)
@@ -155,8 +160,8 @@ def _cost_of_firing(hazard: float) -> float:
 def _prune(front: np.ndarray, total: float, price: float, removable: float, limit: float) -> int:
     """Move the choices that may still lead to a cost below `limit` to the top, and count them.
 
-    A choice costs its regret + price (y - total) + f(y). That is least at the relaxation's y, or else at the
-    lowest that it can still reach.
+    A choice costs its flips' reduced costs + price (y - total) + f(y). That is least at the relaxation's y,
+    or else at the lowest that it can still reach.
     """
     ideal = math.log1p(1 / price)
     floor = price * (ideal - total) + math.log1p(price)
@@ -164,8 +169,8 @@ def _prune(front: np.ndarray, total: float, price: float, removable: float, limi
     for at in range(len(front)):
         lowest = total + front[at, _HAZARD] - removable
         least = price * (lowest - total) + _cost_of_firing(lowest) if lowest > ideal else floor
-        if front[at, _REGRET] + least < limit:
-            for column in range(4):
+        if front[at, _REDUCED] + least < limit:
+            for column in range(_COLUMNS):
                 front[kept, column] = front[at, column]
             kept += 1
     return kept
@@ -184,7 +189,7 @@ def _merge(
         is_changed = plain == len(front) or (
             changed < len(front) and front[changed, _HAZARD] + flips[_HAZARD, flip] > front[plain, _HAZARD]
         )
-        for column in range(4):
+        for column in range(_COLUMNS):
             merged[size, column] = front[changed if is_changed else plain, column]
         if is_changed:
             for column in range(_TRAIL):

@@ -11,7 +11,7 @@ functions return the messages (n, m, 2), and the least cost of all the causes (n
 import numpy as np
 
 from msrf_graph.factors.noisy_or.knapsack import Knapsacks
-from msrf_graph.factors.shared.costs import finite, sum_of_others
+from msrf_graph.factors.shared.costs import extra_cost, finite, sum_of_others
 from msrf_graph.factors.shared.firing import cost_of_firing
 from msrf_graph.factors.shared.rows import in_parts
 
@@ -19,13 +19,14 @@ FEW = 12
 """Causes up to which the messages are exact."""
 
 _PATIENCE = 64  # choices that are tried for each cause, so that the time stays linear
-_LEAST_PATIENCE = 1 << 14
+_LEAST_PATIENCE = 1 << 14  # choices, however few the causes are
+_NANOSECONDS_A_CHOICE = 10.0
+_AROUND_GREEDY = (-1, 0, 1, 2)  # a likely choice has so many more causes than the greedy one
 
 
 def extras_of(causes: np.ndarray) -> np.ndarray:
     """The cost of being on, less that of being off."""
-    on = causes[..., 1]
-    return on - np.where(on < np.inf, causes[..., 0], 0)
+    return extra_cost(causes[..., 1], causes[..., 0])
 
 
 def from_all_choices(
@@ -48,7 +49,7 @@ def from_all_choices(
             energies = halves.min(axis=0)
         least[rows] = energies[0]
 
-    in_parts(enumerate_rows, cliques, 10.0 * 2**count)
+    in_parts(enumerate_rows, cliques, _NANOSECONDS_A_CHOICE * 2**count)
     return beliefs - finite(causes), least
 
 
@@ -68,13 +69,15 @@ def from_likely_choices(
 
 
 def _likely_choices(knapsacks: Knapsacks) -> np.ndarray:
+    """A few choices (choices, n, m), each of which says which causes are on."""
     count = knapsacks.extras.shape[1]
     best, _ = knapsacks.cheapest(max(_PATIENCE * count, _LEAST_PATIENCE))
     anyway = knapsacks.extras <= 0  # these are best on, whatever the others do
     choices = [best, anyway]
 
     halfway = (anyway.sum(axis=1) + knapsacks.greedy) // 2
-    choices += [knapsacks.first(counts) for counts in (halfway, *knapsacks.greedy + np.c_[-1:3])]
+    choices.append(knapsacks.first(halfway))
+    choices += [knapsacks.first(knapsacks.greedy + more) for more in _AROUND_GREEDY]
 
     totals = knapsacks.leaks + (knapsacks.hazards * anyway).sum(axis=1)
     alone = np.where(anyway, np.inf, knapsacks.extras) + cost_of_firing(totals[:, None] + knapsacks.hazards)

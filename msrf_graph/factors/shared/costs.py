@@ -10,6 +10,7 @@ _SHORT = 8  # along an axis up to this long, a call for each entry is faster tha
 
 
 def _fold(operation: np.ufunc, values: np.ndarray) -> np.ndarray:
+    """`operation.reduce` along the last axis."""
     if values.shape[-1] <= _SHORT:
         return reduce(operation, np.moveaxis(values, -1, 0))
     return operation.reduce(values, axis=-1)
@@ -18,6 +19,11 @@ def _fold(operation: np.ufunc, values: np.ndarray) -> np.ndarray:
 def finite(costs: np.ndarray) -> np.ndarray:
     """The costs with 0 for `inf`, so that they can be subtracted."""
     return np.where(costs < np.inf, costs, 0.0)
+
+
+def extra_cost(costs: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """`costs - others`, and `inf` where both are, so that what is forbidden stays so."""
+    return costs - np.where(costs < np.inf, others, 0)
 
 
 def softmin(costs: np.ndarray) -> np.ndarray:
@@ -35,7 +41,7 @@ def eliminated(costs: np.ndarray, minimise: bool) -> np.ndarray:
 
 
 def either(first: np.ndarray, second: np.ndarray, minimise: bool = False) -> np.ndarray:
-    """The same for two alternatives."""
+    """`eliminated`, for two alternatives that are in arrays of their own."""
     return np.minimum(first, second) if minimise else -np.logaddexp(-first, -second)
 
 

@@ -12,6 +12,7 @@ import numpy as np
 from msrf_graph.factors.shared.costs import (
     choose,
     either,
+    extra_cost,
     finite,
     others_eliminated,
     softmin,
@@ -41,7 +42,7 @@ def cost_of_firing(hazards: np.ndarray) -> np.ndarray:
 
 
 def others(fires: np.ndarray, misses: np.ndarray, minimise: bool) -> Others:
-    """From each variable's two costs, (n, arity)."""
+    """What the other variables of its clique cost, from each one's costs of firing and missing (n, arity)."""
     own = either(fires, misses, minimise)
     free = sum_of_others(own)
     if minimise:
@@ -53,7 +54,7 @@ def others(fires: np.ndarray, misses: np.ndarray, minimise: bool) -> Others:
 
 
 def _rarities(fires: np.ndarray, misses: np.ndarray) -> np.ndarray:
-    against = fires - np.where(fires < np.inf, misses, 0)  # the log-odds against firing
+    against = extra_cost(fires, misses)  # the log-odds against firing
     hazards = np.log1p(np.exp(-np.clip(against, -CERTAIN, CERTAIN)))
     return np.where(against > CERTAIN, against, -np.log(hazards))
 
@@ -68,7 +69,8 @@ def draw(
     """
     rows, arity, _ = firing.shape
     free = either(firing, missing)
-    firsts = sums_before(softmin(missing))  # (n, arity + 1), where the last stands for none
+    # (n, arity + 1): the cost of each variable being the first to fire, and last that of none firing.
+    firsts = sums_before(softmin(missing))
     firsts[:, :-1] += softmin(firing) + sums_from(softmin(free))[:, 1:] + outcomes[:, 1:]
     firsts[:, -1] += outcomes[:, 0]
     first = choose(thresholds(firsts), rng.random((count, rows)))
@@ -78,6 +80,6 @@ def draw(
     states = choose(np.where(before[..., None], thresholds(missing), thresholds(free)), uniforms)
     fired = first < arity
     draws, cliques = np.nonzero(fired)
-    at = draws, cliques, first[fired]
-    states[at] = choose(thresholds(firing)[at[1:]], uniforms[at])
+    axes = first[fired]
+    states[draws, cliques, axes] = choose(thresholds(firing)[cliques, axes], uniforms[draws, cliques, axes])
     return states, fired

@@ -17,7 +17,10 @@ _WORTH_SHARING = 8  # cliques for each distinct table, from which one call a tab
 
 
 def in_parts(function: Callable[[slice], object], count: int, nanoseconds: float, least: int = 1) -> None:
-    """Call `function` on slices that cover `count` items, each of which takes about this long."""
+    """Call `function`, in parallel, on slices that cover `count` items.
+
+    An item takes about so many `nanoseconds`. A slice has at `least` so many items, unless it is the last.
+    """
     size = max(int(_PART / max(nanoseconds, 1)), least)
     in_parallel(function, [slice(start, min(start + size, count)) for start in range(0, count, size)])
 
@@ -25,7 +28,7 @@ def in_parts(function: Callable[[slice], object], count: int, nanoseconds: float
 def add_shared(builder: Builder, tables: np.ndarray, variables: np.ndarray) -> None:
     """`builder.add_tables`, but equal tables (n, entries) are stored once if there are many."""
     tables = np.ascontiguousarray(tables, float)
-    keys = tables.view(np.dtype((np.void, tables[0].nbytes)))[:, 0]
+    keys = tables.view(np.dtype((np.void, tables[0].nbytes)))[:, 0]  # each table's bytes, as one item
     _, firsts, labels, counts = np.unique(keys, return_index=True, return_inverse=True, return_counts=True)
     if len(firsts) * _WORTH_SHARING > len(tables):
         builder.add_tables(tables, variables)
@@ -49,12 +52,13 @@ def chain_order(builder: Builder, variables: np.ndarray) -> tuple[np.ndarray, np
 
 def is_small(shape: tuple[int, ...]) -> bool:
     """Whether the table is smaller than an expansion, and faster than any offer but `sums`."""
+    # This stops early, where the whole product of a long scope would be slow.
     return all(entries <= _SMALL_TABLE for entries in itertools.accumulate(shape, operator.mul))
 
 
 def add_small(builder: Builder, family: Family) -> None:
     """Add the tables of a family, from one call of its `cost`."""
-    states = np.zeros((1, 0), np.int64)
+    states = np.zeros((1, 0), np.int64)  # it grows into every configuration, (entries, arity)
     for count in builder.states(family.variables[0]):
         states = np.column_stack([states.repeat(count, axis=0), np.tile(np.arange(count), len(states))])
     add_shared(builder, family.cost(states[:, None]).T, family.variables)
