@@ -10,10 +10,11 @@ import numpy as np
 import msrf_graph as mg
 from msrf_graph.backends.shared.backend import resolve
 from msrf_graph.model.evidence import condition
+from msrf_graph.testing.assertions import DEVIATIONS, STRAYS, require
 from msrf_graph.testing.examples import clear_cut_model, random_model
 
 _DRAWS = 4000
-_EXACT = 1e-8
+_EXACT = 1e-8  # by which an exact answer may differ from enumeration, through rounding
 _ROWS = 16  # of costs, for a backend that takes many at once
 
 # How far an approximate answer may be from the truth on a `clear_cut_model`. A leaf's likeliest state has
@@ -72,7 +73,7 @@ def _check(solver: mg.Backend, query: str, graph: nx.Graph, tolerance: float | N
 
 
 def _is_the_baseline(solver: mg.Backend) -> bool:
-    """Whether it gives each node's own distribution, and calls that exact just where there is no clique."""
+    """Whether it ignores the cliques and is honest about it: it says it is exact only if there are none."""
     graph = clear_cut_model(0)
     unjoined = graph.subgraph(mg.variables(graph))
     truth = mg.marginals(unjoined, "enumerate")
@@ -84,75 +85,73 @@ def _is_the_baseline(solver: mg.Backend) -> bool:
     return knows and all(np.allclose(answer[node], truth[node]) for node in truth)
 
 
-def require(condition: Any, message: str) -> None:
-    """`assert`, which `python -O` cannot switch off."""
-    if not condition:
-        raise AssertionError(message)
-
-
 def _default_models() -> list[nx.Graph]:
-    kinds: list[dict[str, Any]] = [{}, {"tree": True}, {"forbidden": 0.25}, {"scale": 1000.0}]
-    return [random_model(seed, 4 + seed % 3, **kinds[seed % 4]) for seed in range(12)]
+    """Each of four settings, with 4, 5 and 6 nodes."""
+    settings: list[dict[str, Any]] = [{}, {"tree": True}, {"forbidden": 0.25}, {"scale": 1000.0}]
+    return [random_model(seed, nodes=4 + seed % 3, **settings[seed % 4]) for seed in range(12)]
 
 
 def _evidence_for(field: mg.Field) -> list[dict[Any, Any]]:
     """None, and then possible evidence: one variable observed, and a likelihood on the last node."""
-    nodes, best = list(field.nodes.values()), mg.most_probable(field, "enumerate")
-    first, last = nodes[0], nodes[-1]
-    observed = (
-        np.ma.array(best[first.name], mask=first.variables > first.first) if first.shape else best[first.name]
-    )
-    return [{}, {last.name: mg.Likelihood(np.arange(last.states) + 0.5), first.name: observed}]
+    nodes = list(field.nodes.values())
+    first = nodes[0]
+    last = nodes[-1]
+    observed = mg.most_probable(field, "enumerate")[first.name]
+    if first.shape:
+        observed = np.ma.array(observed, mask=first.variables > first.first)
+    likelihood = mg.Likelihood(np.arange(last.states) + 0.5)  # uneven, and never 0
+    return [{}, {last.name: likelihood, first.name: observed}]
 
 
-def _close(what: str, answer: Any, error: float, tolerance: float | None) -> None:
+def _require_close(what: str, answer: Any, error: float, tolerance: float | None) -> None:
     limit = _EXACT if answer.exact else tolerance
     claim = "though it says that it is exact" if answer.exact else f"and the tolerance is {tolerance}"
     require(limit is None or error <= limit, f"{what} is off by {error:.3g}, {claim}")
 
 
-def _repeats(first: Any, second: Any) -> None:
-    require(
-        all(np.array_equal(first[node], second[node]) for node in first), "the same rng gave another answer"
-    )
+def _require_repeated(first: Any, second: Any) -> None:
+    is_same = all(np.array_equal(first[node], second[node]) for node in first)
+    require(is_same, "the same rng gave another answer")
 
 
 def _check_marginals(field: mg.Field, solver: mg.Backend, tolerance: float | None) -> None:
-    answer, truth = mg.marginals(field, solver, rng=0), mg.marginals(field, "enumerate")
+    answer = mg.marginals(field, solver, rng=0)
+    truth = mg.marginals(field, "enumerate")
     for node, expected in truth.items():
         found = answer[node]
         require((found >= 0).all() and np.allclose(found.sum(axis=-1), 1), f"{node!r} has no distribution")
-        require(
-            not found[field.nodes[node].per_state(field.unary) == np.inf].any(),
-            f"{node!r} has weight on a state that the evidence forbids",
-        )
-        _close(f"the marginal of {node!r}", answer, np.abs(found - expected).max(), tolerance)
+        is_forbidden = field.nodes[node].per_state(field.unary) == np.inf
+        require(not found[is_forbidden].any(), f"{node!r} has weight on a state that the evidence forbids")
+        _require_close(f"the marginal of {node!r}", answer, np.abs(found - expected).max(), tolerance)
     if answer.log_z is not None and truth.log_z is not None:
-        _close("log_z", answer, abs(answer.log_z - truth.log_z), tolerance)
-    _repeats(answer, mg.marginals(field, solver, rng=0))
+        _require_close("log_z", answer, abs(answer.log_z - truth.log_z), tolerance)
+    _require_repeated(answer, mg.marginals(field, solver, rng=0))
 
 
 def _check_most_probable(field: mg.Field, solver: mg.Backend, tolerance: float | None) -> None:
-    answer, truth = mg.most_probable(field, solver, rng=0), mg.most_probable(field, "enumerate")
+    answer = mg.most_probable(field, solver, rng=0)
+    truth = mg.most_probable(field, "enumerate")
     require(mg.energy(field, answer) < np.inf, "the assignment is forbidden")
-    _close("the energy", answer, answer.energy - truth.energy, tolerance)
+    _require_close("the energy", answer, answer.energy - truth.energy, tolerance)
     require(
         answer.lower_bound is None or answer.lower_bound <= truth.energy + _EXACT,
         "the lower bound is too high",
     )
-    _repeats(answer, mg.most_probable(field, solver, rng=0))
+    _require_repeated(answer, mg.most_probable(field, solver, rng=0))
 
 
 def _check_sample(field: mg.Field, solver: mg.Backend, tolerance: float | None) -> None:
-    answer, truth = mg.sample(field, solver, n=_DRAWS, rng=0), mg.marginals(field, "enumerate")
+    answer = mg.sample(field, solver, n=_DRAWS, rng=0)
+    truth = mg.marginals(field, "enumerate")
     limit = 0.0 if answer.exact else tolerance
     for name, node in field.nodes.items():
         require(
             answer[name].shape == (_DRAWS, *node.shape), f"{name!r} has draws of shape {answer[name].shape}"
         )
         states = node.per_variable(answer._values)
-        frequencies, p = (states[..., None] == np.arange(node.states)).mean(axis=0), truth[name]
-        noise = 5 * np.sqrt(np.abs(p * (1 - p)) / _DRAWS) + 3 / _DRAWS
+        frequencies = (states[..., None] == np.arange(node.states)).mean(axis=0)
+        p = truth[name]
+        noise = DEVIATIONS * np.sqrt(np.abs(p * (1 - p)) / _DRAWS) + STRAYS / _DRAWS
         require(
             limit is None or (np.abs(frequencies - p) <= limit + noise).all(),
             f"{name!r} is drawn at wrong rates",
@@ -162,12 +161,12 @@ def _check_sample(field: mg.Field, solver: mg.Backend, tolerance: float | None) 
     if answer.exact:  # the right marginals do not make the right joint
         found = _energies(field, answer)
         expected = _energies(field, mg.sample(field, "enumerate", n=_DRAWS, rng=1))
-        noise = 5 * np.sqrt((found.var() + expected.var()) / _DRAWS)
+        noise = DEVIATIONS * np.sqrt((found.var() + expected.var()) / _DRAWS)
         require(
             abs(found.mean() - expected.mean()) <= noise + _EXACT,
             f"the draws' mean energy is {found.mean():.4g}, and should be {expected.mean():.4g}",
         )
-    _repeats(answer, mg.sample(field, solver, n=_DRAWS, rng=0))
+    _require_repeated(answer, mg.sample(field, solver, n=_DRAWS, rng=0))
 
 
 def _energies(field: mg.Field, draws: mg.Samples) -> np.ndarray:
@@ -192,14 +191,14 @@ def _check_rows(field: mg.Field, solver: mg.Backend, query: str) -> None:
             error = np.abs(found.values[:shown] - truth.values[:shown]).max(initial=0)
         else:
             error = abs(found.log_z - truth.log_z)
-        _close(f"row {row} of a batch", found, error, None)
+        _require_close(f"row {row} of a batch", found, error, None)
 
 
 def _check_log_partition(field: mg.Field, solver: mg.Backend, tolerance: float | None) -> None:
     answer = mg.log_partition(field, solver, rng=0)
     require(np.isfinite(answer), f"ln Z is {answer}")
     truth = mg.log_partition(field, "enumerate")
-    _close("ln Z", answer, abs(answer - truth), tolerance)
+    _require_close("ln Z", answer, abs(answer - truth), tolerance)
     own = answer._accuracy.solution
     require(own.lower_bound is None or own.lower_bound <= truth + _EXACT, "the lower bound is too high")
     require(own.upper_bound is None or own.upper_bound >= truth - _EXACT, "the upper bound is too low")

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 import msrf_graph as mg
-from msrf_graph.testing.backend_checks import require
+from msrf_graph.testing.assertions import require
 from msrf_graph.testing.truth import every_configuration
 
 _Term = tuple[list[int], np.ndarray]  # unknown variables, ascending, and costs (rows, *their states)
@@ -21,7 +21,7 @@ def energies_of(field: mg.Field, given: np.ndarray) -> np.ndarray:
         states.min() >= 0 and (states < field.cardinalities).all(),
         "the function of a derived variable gives a state that the variable does not have",
     )
-    unknown = np.zeros(len(field.cardinalities), bool)
+    unknown = np.zeros(len(field.cardinalities), bool)  # the latent variables, and those derived from any
     unknown[given.shape[1] : field.declared] = True
     for derivation in field.derivations:
         unknown[derivation.outputs] = unknown[derivation.inputs].any(axis=1)
@@ -40,6 +40,7 @@ def energies_of(field: mg.Field, given: np.ndarray) -> np.ndarray:
 
 
 def _term(field: mg.Field, clique: mg.Family, states: np.ndarray, unknown: np.ndarray) -> _Term:
+    """The costs of one clique as a table on its unknown variables, for each row of `states` (rows, V)."""
     scope = clique.variables[0]
     axes = [axis for axis in np.argsort(scope) if unknown[scope[axis]]]
     shape = tuple(field.cardinalities[scope[axes]].tolist())
@@ -58,12 +59,12 @@ def _summed_out(field: mg.Field, terms: list[_Term]) -> np.ndarray:
     while left:
         variable = min(left, key=lambda each: len(neighbourhood(each)))
         joint = neighbourhood(variable)
-        total = sum(
-            costs.reshape(-1, *(field.cardinalities[each] if each in scope else 1 for each in joint))
-            for scope, costs in terms
-            if variable in scope
-        )
-        summed = -logsumexp(-np.asarray(total), axis=1 + joint.index(variable))
+        total = np.zeros(())  # it grows to (rows, *the states of `joint`)
+        for scope, costs in terms:
+            if variable in scope:
+                sides = [field.cardinalities[each] if each in scope else 1 for each in joint]
+                total = total + costs.reshape(-1, *sides)
+        summed = -logsumexp(-total, axis=1 + joint.index(variable))
         terms = [term for term in terms if variable not in term[0]]
         terms.append(([other for other in joint if other != variable], summed))
         left.remove(variable)

@@ -21,7 +21,7 @@ def random_model(
     """
     rng = np.random.default_rng(rng)
     counts = rng.choice([1, 2, 2, 2, 3, 3, 4], nodes)
-    allowed = rng.integers(counts)
+    allowed = rng.integers(counts)  # the configuration that no table forbids
 
     def costs(scope: list[int]) -> np.ndarray:
         table = rng.normal(0, scale, counts[scope])
@@ -30,16 +30,19 @@ def random_model(
         return np.where(banned, np.inf, table)
 
     graph = nx.Graph()
-    graph.add_nodes_from(
-        (node, {"states": int(counts[node]), "cost": costs([node])}) for node in range(nodes)
-    )
-    scopes, joined = [], 1
+    for node in range(nodes):
+        graph.add_node(node, states=int(counts[node]), cost=costs([node]))
+
+    # A tree first. Each scope has one node that is joined already, and one or two new ones.
+    scopes = []
+    joined = 1
     while joined < nodes:
         new = list(range(joined, min(joined + int(rng.integers(1, 3)), nodes)))
         scopes.append([int(rng.integers(joined)), *new])
         joined += len(new)
     if not tree and nodes > 1:
-        scopes += [rng.permutation(nodes)[: rng.integers(2, 4)].tolist() for _ in range(nodes // 2)]
+        for _ in range(nodes // 2):  # then scopes of any two or three nodes, which close loops
+            scopes.append(rng.permutation(nodes)[: rng.integers(2, 4)].tolist())
     for scope in scopes:
         shuffled = rng.permutation(scope).tolist()
         mg.add_factor(graph, mg.Table(costs(shuffled)), shuffled)
@@ -62,18 +65,19 @@ def clear_cut_model(rng: int | np.random.Generator | None = None, *, arity: int 
     graph = nx.Graph()
     for hub in ("a", "b"):
         chosen = rng.integers(3)
-        graph.add_node(hub, states=3, cost=_ANCHOR * (states != chosen))
+        graph.add_node(hub, states=3, cost=np.where(states == chosen, 0.0, _ANCHOR))
         for spoke in range(2):
             scope = [hub]
             table = np.full(3, rng.normal(0, 2))  # a constant, which ln Z must count
             for place in range(1, arity):
                 follows = (states + rng.integers(1, 3)) % 3  # not its own inverse, so the axes' order counts
                 lure = (follows[chosen] + 1) % 3
-                scope.append(leaf := f"{hub}{spoke}{place}")
-                graph.add_node(leaf, states=3, cost=_LURE * (states != lure))
-                bond = _BOND * (follows[:, None] != states)
+                leaf = f"{hub}{spoke}{place}"
+                scope.append(leaf)
+                graph.add_node(leaf, states=3, cost=np.where(states == lure, 0.0, _LURE))
+                bond = np.where(follows[:, None] == states, 0.0, _BOND)  # (hub's states, leaf's states)
                 table = table[..., None] + bond.reshape(3, *[1] * (place - 1), 3)
             axes = rng.permutation(arity)
             mg.add_factor(graph, mg.Table(table.transpose(axes)), [scope[axis] for axis in axes])
-    mg.add_factor(graph, mg.Table(5.0), [])
+    mg.add_factor(graph, mg.Table(5.0), [])  # a constant on no node, which ln Z must count too
     return graph

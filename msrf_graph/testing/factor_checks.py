@@ -1,9 +1,7 @@
 """`check_factor`: everything that a factor offers must agree with its `cost`."""
 
 import math
-import warnings
 from collections.abc import Sequence
-from typing import Any
 
 import networkx as nx
 import numpy as np
@@ -13,13 +11,13 @@ from msrf_graph.model.compiler import is_one_clique
 from msrf_graph.model.configurations import Shape, configurations
 from msrf_graph.model.generic import Definition, Stored
 from msrf_graph.model.graph import not_a_factor
-from msrf_graph.testing.backend_checks import require
+from msrf_graph.testing.assertions import ROUNDING, called, require, same
 from msrf_graph.testing.energies import energies_of
 from msrf_graph.testing.family_checks import check_families, check_fields
-from msrf_graph.testing.truth import called, every_configuration, same
+from msrf_graph.testing.old_offers import check_old_promise, warn_of_old_offers
+from msrf_graph.testing.truth import every_configuration
 
 _SAMPLE = 500  # configurations at which a compiled model is compared with `cost`
-_OLD_METHODS = ("reduce", "minimise", "move")  # offers of version 0.2, as was the flag `thorough`
 
 
 def check_factor(
@@ -62,12 +60,15 @@ def check_factor(
     fields = [_check_declared(each, graph, counts, shape, generator) for each in factors]
     expansions = list(check_families(fields, generator))
 
+    # The factor may have expanded into others. Each of those is checked once, on each of its shapes.
     kinds = {(id(kind.factor), kind.shape): kind for own in [fields[0], *expansions] for kind in own.kinds}
+    one_of_each_type = {type(factor): factor}
     for kind in kinds.values():
+        one_of_each_type[type(kind.factor)] = kind.factor
         if not isinstance(kind.factor, Stored | Definition):  # which are the engine's own
             _check_clique(kind.factor, kind.shape, generator)
-    for each in {type(each): each for each in [factor, *(kind.factor for kind in kinds.values())]}.values():
-        _warn_of_old_offers(each)
+    for each in one_of_each_type.values():
+        warn_of_old_offers(each)
 
 
 def _check_declared(
@@ -90,24 +91,24 @@ def _check_declared(
         _check_family_cost(factor, counts, flat[sample], costs[sample])
     field = mg.compile(graph)
     found = energies_of(field, flat[sample])
-    wrong = ~np.isclose(found, costs[sample], rtol=1e-9, atol=1e-9)
+    wrong = ~np.isclose(found, costs[sample], rtol=ROUNDING, atol=ROUNDING)
     require(not wrong.any(), f"{name}.expand disagrees with cost at {flat[sample[wrong.argmax()]]}")
 
     allowed = states[costs < np.inf]
     if len(factor.parameters()) and len(allowed):
         _check_learning(placed, allowed, rng)
     if getattr(factor, "thorough", False) and hasattr(factor, "move") and len(allowed) > 1:
-        _check_old_promise(placed, allowed, max(counts), rng)
+        check_old_promise(placed, allowed, max(counts), rng)
     return field
 
 
 def _check_cost(factor: mg.Factor, states: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """The costs (N,) of these states (N, ...). They must not depend on the leading axes of the states."""
     name = f"{type(factor).__name__}.cost"
     costs = np.asarray(called(name, factor.cost, states), float)
+    hint = "; on_array can tell it the node's shape" if states.ndim > 2 else ""
     require(
-        costs.shape == states.shape[:1],
-        f"{name} gave shape {costs.shape} for states {states.shape}"
-        + ("; on_array can tell it the node's shape" if states.ndim > 2 else ""),
+        costs.shape == states.shape[:1], f"{name} gave shape {costs.shape} for states {states.shape}{hint}"
     )
     require((costs > -np.inf).all(), f"{name} gave NaN or -inf")
     for leading in ((), (1,), (2, 3)):
@@ -169,29 +170,3 @@ def _check_learning(factor: mg.Factor, allowed: np.ndarray, rng: np.random.Gener
         counts = np.asarray(called(f"{name}.counts", factor.counts, states, weights))
         require(counts.shape == parameters.shape, f"{name}.counts must give one number a parameter")
         require(np.isclose(counts @ step, middle - before), f"{name}.counts disagrees with cost")
-
-
-def _check_old_promise(factor: Any, allowed: np.ndarray, most: int, rng: np.random.Generator) -> None:
-    """A `thorough` move was to reach every configuration, so it must at least leave one."""
-    costs = np.zeros((*allowed.shape[1:], most))
-    temperature = max(float(np.ptp(factor.cost(allowed))), 1.0)  # so hot that nothing holds it back
-    for index, values in np.ndenumerate(allowed.max(axis=0)):
-        costs[index][values + 1 :] = np.inf
-    starts = rng.choice(allowed, _SAMPLE)
-    require(
-        any((factor.move(start.copy(), costs.copy(), temperature, rng) != start).any() for start in starts),
-        f"{type(factor).__name__} says that it is thorough, and its move never changes a state",
-    )
-
-
-def _warn_of_old_offers(factor: mg.Factor) -> None:
-    found = [offer for offer in _OLD_METHODS if callable(getattr(factor, offer, None))]
-    if getattr(factor, "thorough", False) is True:
-        found.append("thorough")
-    if found:
-        warnings.warn(
-            f"{type(factor).__name__} has offers of version 0.2, which are ignored: {', '.join(found)}. Its "
-            "answers are still right; the changelog says how to get the speed back with an mg.Family",
-            mg.PluginWarning,
-            stacklevel=3,
-        )

@@ -10,9 +10,9 @@ from msrf_graph.model.assembly import Assembly
 from msrf_graph.model.configurations import Shape
 from msrf_graph.model.family import joined, likeness, overrides
 from msrf_graph.testing import offer_checks, sampling_checks
-from msrf_graph.testing.backend_checks import require
+from msrf_graph.testing.assertions import called, require, same
 from msrf_graph.testing.energies import energies_of
-from msrf_graph.testing.truth import Truth, apart, called, every_configuration, same
+from msrf_graph.testing.truth import Truth, apart, every_configuration
 
 _ROWS = 3  # cliques in the family that an offer is given
 _SAMPLE = 500  # configurations at which an expansion is compared
@@ -69,6 +69,7 @@ def check_fields(family: mg.Family) -> None:
 
 
 def _table_of(family: mg.Family, states: np.ndarray) -> np.ndarray:
+    """Each clique's cost (n, N) at each of these configurations (N, arity)."""
     name = f"{type(family).__name__}.cost"
     given = np.repeat(states[:, None], len(family), axis=1)
     costs = np.asarray(called(name, family.cost, given), float)
@@ -121,24 +122,30 @@ def _check_rows(truth: Truth, rng: np.random.Generator) -> None:
 def _checked_expansion(truth: Truth, minimise: bool, rng: np.random.Generator) -> mg.Field:
     """The family expanded by one step, which must give the same energies."""
     family = truth.family
-    assembly = Assembly(np.tile(np.array(truth.shape, np.int32), len(family)))
-    assembly.add_cliques(np.empty(0, np.int32), np.empty(0, np.int64), np.empty(0, np.int32), np.empty(0))
-    parts = assembly.finish([family])
-    field = mg.Field({}, np.zeros(parts.cliques.offsets[-1]), 0.0, *parts)
+    field = _field_of(truth)
     expanded = field.expanded(lambda other: other is not family, minimise)
     require(
         not minimise or expanded.declared == field.declared,
         f"{truth.name}.expand adds latent variables although it is asked to minimise",
     )
     # An inf would hide the other cliques' costs, so they take allowed states while one takes any.
-    entries = np.column_stack([_mostly_allowed(own, rng) for own in truth.table])
+    entries = np.column_stack([_mostly_allowed(own, rng) for own in truth.table])  # (_SAMPLE, n)
+    share = _SAMPLE // len(family)
     for row in range(len(family)):
-        anything = rng.permutation(len(truth.states))[: _SAMPLE // len(family)]
-        entries[row * (_SAMPLE // len(family)) :, row][: len(anything)] = anything
+        anything = rng.permutation(len(truth.states))[:share]
+        entries[row * share : row * share + len(anything), row] = anything
     found = energies_of(expanded, truth.states[entries].reshape(len(entries), -1))
     expected = truth.table[np.arange(len(family)), entries].sum(axis=1)
     require(same(found, expected), f"{truth.name}.expand disagrees with cost, for {minimise=}")
     return expanded
+
+
+def _field_of(truth: Truth) -> mg.Field:
+    """A field that holds the family and nothing else: no nodes, no unary costs and no tables."""
+    assembly = Assembly(np.tile(np.array(truth.shape, np.int32), len(truth.family)))
+    assembly.add_cliques(np.empty(0, np.int32), np.empty(0, np.int64), np.empty(0, np.int32), np.empty(0))
+    parts = assembly.finish([truth.family])
+    return mg.Field({}, np.zeros(parts.cliques.offsets[-1]), 0.0, *parts)
 
 
 def _mostly_allowed(costs: np.ndarray, rng: np.random.Generator) -> np.ndarray:

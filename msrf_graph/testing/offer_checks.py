@@ -1,4 +1,4 @@
-"""The offers whose answers are certain, each against enumeration."""
+"""Checks of the offers that use no random numbers, each against enumeration."""
 
 import ctypes
 import itertools
@@ -9,8 +9,8 @@ from scipy.special import logsumexp
 
 import msrf_graph as mg
 from msrf_graph.kernels.callbacks import address_of
-from msrf_graph.testing.backend_checks import require
-from msrf_graph.testing.truth import Truth, called, same
+from msrf_graph.testing.assertions import called, require, same
+from msrf_graph.testing.truth import Truth
 
 # The costs that an offer is given: their scale, and the share of them that is inf.
 _CASES = [(0, 0), (0.1, 0), (1, 0), (1, 0.3), (1, 0.7), (10, 0.2), (1000, 0), (1000, 0.3)]
@@ -60,6 +60,7 @@ def _eliminated(truth: Truth, energies: np.ndarray, keep: tuple[int, ...], minim
     """The energies with all other axes summed or minimised out: (n, K) or (n, K, K), padded with `inf`."""
     sides = [truth.shape[axis] for axis in keep]
     whole = energies.reshape(len(energies), *truth.shape)
+    # The kept axes go next to that of the cliques, and all the others become one.
     kept_first = np.moveaxis(whole, np.add(keep, 1), np.arange(len(keep)) + 1).reshape(len(whole), *sides, -1)
     left = kept_first.min(axis=-1) if minimise else -logsumexp(-kept_first, axis=-1)
     padding = [(0, 0), *((0, max(truth.shape) - side) for side in sides)]

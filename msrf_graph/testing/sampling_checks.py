@@ -1,4 +1,4 @@
-"""The offers that are random, each against the distribution that enumeration gives."""
+"""Checks of the offers that are random, each against the distribution that enumeration gives."""
 
 import math
 
@@ -7,21 +7,20 @@ from scipy.special import softmax
 
 import msrf_graph as mg
 from msrf_graph.model.family import overrides
-from msrf_graph.testing.backend_checks import require
-from msrf_graph.testing.truth import Truth, apart, called
+from msrf_graph.testing.assertions import called, require
+from msrf_graph.testing.truth import Truth, apart
 
 _DRAWS = 4000  # for each clique that is checked
 _AT_ONCE = 200  # copies of a clique in one call of `move`
 _TARGETS = 8  # configurations that an ergodic move must reach
+_MOVES_A_CONFIGURATION = 10  # that it gets to reach them, which is enough even for blind proposals
+_NEARLY_SURE = 0.9  # if one configuration is this likely, a right move may never leave it
 
 
 def _possible(truth: Truth) -> Truth | None:
     """The first and the last of the cliques that allow something. Sampling is too slow for more."""
     rows = np.flatnonzero(truth.table.min(axis=1) < np.inf)
     return truth.rows(rows[[0, -1]]) if len(rows) else None
-
-
-_NEARLY_SURE = 0.9  # under such a mode, a right move may never leave it
 
 
 def check_draw(whole: Truth, rng: np.random.Generator) -> None:
@@ -52,7 +51,7 @@ def check_move(whole: Truth, rng: np.random.Generator) -> None:
     changed = False
     for temperature, pinned in ((1.0, False), (0.4, False), (2.0, True)):
         singles = truth.random_singles(rng, scale=1)
-        if pinned:
+        if pinned:  # the first variable may take only the state that it has in the cheapest configuration
             pins = truth.states[truth.table.argmin(axis=1), 0]
             singles[:, 0][np.arange(singles.shape[-1]) != pins[:, None]] = np.inf
         energies = truth.energies(mg.Costs(singles)) / temperature
@@ -84,11 +83,11 @@ def check_ergodic(whole: Truth, rng: np.random.Generator) -> None:
     truth = truth.rows(np.arange(_TARGETS) % len(truth.family))
     allowed = truth.table < np.inf
     temperature = max(float(np.ptp(truth.table[allowed])), 1.0)  # so hot that the family's costs hardly count
-    lure = temperature * (
-        2 + math.log(sum(truth.shape))
-    )  # which gives the target a large share of the weight
-    patience = _DRAWS + 10 * len(truth.states)  # enough even for blind proposals
-    states, targets = truth.states[np.transpose([rng.choice(np.flatnonzero(own), 2) for own in allowed])]
+    # The cost of any state but the target's. It gives the target a large share of the weight.
+    lure = temperature * (2 + math.log(sum(truth.shape)))
+    patience = _DRAWS + _MOVES_A_CONFIGURATION * len(truth.states)
+    start_and_target = np.array([rng.choice(np.flatnonzero(own), 2) for own in allowed])
+    states, targets = truth.states[start_and_target.T]
     singles = np.where(np.arange(max(truth.shape)) == targets[..., None], 0.0, lure)
     singles[:, ~truth.present()] = np.inf
     reached = np.zeros(_TARGETS, bool)

@@ -40,19 +40,22 @@ def models(
 
     With `hard`, a model may forbid every configuration. With `tree`, the factor graph has no loop.
     """
-    names: list[Hashable] = [
-        (node, f"n{node}", (node, 0))[node % 3] for node in range(draw(st.integers(1, max_nodes)))
-    ]
+    names: list[Hashable] = []
+    for node in range(draw(st.integers(1, max_nodes))):
+        spellings = [node, f"n{node}", (node, 0)]  # a number, a text and a tuple, in turn
+        names.append(spellings[node % len(spellings)])
     counts = {name: draw(st.integers(1, max_states)) for name in names}
-    graph, joined = nx.Graph(), nx.utils.UnionFind(names)
+    graph = nx.Graph()
     for name, count in counts.items():
-        states = draw(
-            st.sampled_from([count, list(range(count))[::-1], [f"s{state}" for state in range(count)]])
-        )
+        backwards = list(range(count))[::-1]  # labels that look like indices, and are not
+        texts = [f"s{state}" for state in range(count)]
+        states = draw(st.sampled_from([count, backwards, texts]))
         graph.add_node(name, states=states, cost=draw(costs(count, limit=limit, hard=hard)))
+    joined = nx.utils.UnionFind(names)
     scopes = st.lists(st.sampled_from(names), min_size=1, max_size=max_arity, unique=True)
     for scope in draw(st.lists(scopes, max_size=2 * len(names))):
-        if not tree or len({joined[name] for name in scope}) == len(scope):
+        closes_a_loop = len({joined[name] for name in scope}) < len(scope)
+        if not (tree and closes_a_loop):
             joined.union(*scope)
             table = draw(costs(tuple(counts[name] for name in scope), limit=limit, hard=hard))
             mg.add_factor(graph, mg.Table(table), scope)
@@ -64,7 +67,9 @@ def evidence(draw: st.DrawFn, model: nx.Graph) -> dict[Hashable, Any]:
     """Labels and likelihoods for up to three of a model's plain nodes."""
     found: dict[Hashable, Any] = {}
     plain = [node for node in mg.compile(model).nodes.values() if not node.shape]
-    for node in draw(st.lists(st.sampled_from(plain), max_size=3, unique=True)) if plain else []:
+    if not plain:
+        return found
+    for node in draw(st.lists(st.sampled_from(plain), max_size=3, unique=True)):
         label = st.integers(0, node.states - 1).map(node.label)
         found[node.name] = draw(label | distributions(node.states, node.states).map(mg.Likelihood))
     return found

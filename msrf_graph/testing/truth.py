@@ -1,10 +1,8 @@
 """What is true of a small family, by enumeration, and the ways in which an offer is compared with that."""
 
-import copy
 import itertools
 import math
-from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import attrs
 import numpy as np
@@ -12,11 +10,9 @@ from scipy.special import logsumexp
 
 import msrf_graph as mg
 from msrf_graph.model.configurations import Shape, configurations
-from msrf_graph.testing.backend_checks import require
+from msrf_graph.testing.assertions import DEVIATIONS, STRAYS, require
 
 MAX_CONFIGURATIONS = 1 << 18
-_DEVIATIONS = 5  # a right sampler strays further in about one comparison in two million
-_STRAYS = 3  # draws that may fall where hardly any are expected
 
 
 def every_configuration(shape: Shape) -> np.ndarray:
@@ -26,26 +22,6 @@ def every_configuration(shape: Shape) -> np.ndarray:
             f"check_factor enumerates, up to {MAX_CONFIGURATIONS:,} configurations; give it a smaller case"
         )
     return configurations(shape, np.arange(math.prod(shape)))
-
-
-def same(found: Any, expected: Any, tolerance: float = 1e-9) -> bool:
-    return np.shape(found) == np.shape(expected) and np.allclose(found, expected, rtol=1e-9, atol=tolerance)
-
-
-def called(name: str, offer: Callable[..., Any], *arguments: Any) -> Any:
-    """The offer's result. It must leave its arguments as they were."""
-    given = [each if isinstance(each, np.random.Generator) else copy.deepcopy(each) for each in arguments]
-    result = offer(*given)
-    require(all(map(_unchanged, given, arguments)), f"{name} changes its argument")
-    return result
-
-
-def _unchanged(after: Any, before: Any) -> bool:
-    if isinstance(before, tuple):
-        return all(map(_unchanged, after, before))
-    if isinstance(before, Mapping):
-        return after.keys() == before.keys() and _unchanged(tuple(after.values()), tuple(before.values()))
-    return after is before or np.array_equal(after, before)
 
 
 def apart(family: mg.Family, rows: np.ndarray) -> mg.Family:
@@ -92,7 +68,8 @@ class Truth(NamedTuple):
     def random_singles(self, rng: np.random.Generator, scale: float, forbidden: float = 0) -> np.ndarray:
         """Costs (n, arity, K), of which about this share is `inf`. Each variable keeps a state."""
         size = (len(self.family), len(self.shape), max(self.shape))
-        spared = np.arange(size[2]) == rng.integers(self.shape, size=size[:2])[..., None]
+        spared_state = rng.integers(self.shape, size=size[:2])
+        spared = np.arange(max(self.shape)) == spared_state[..., None]
         allowed = self.present() & (spared | (rng.random(size) >= forbidden))
         return np.where(allowed, scale * rng.normal(size=size), np.inf)
 
@@ -121,13 +98,16 @@ class Truth(NamedTuple):
         p = np.exp(-energies - logsumexp(-energies))
 
         def compare(drawn: np.ndarray, mean: float, variance: float, span: float) -> None:
-            noise = _DEVIATIONS * math.sqrt(max(variance, 0) / len(drawn)) + _STRAYS * span / len(drawn)
+            noise = DEVIATIONS * math.sqrt(max(variance, 0) / len(drawn)) + STRAYS * span / len(drawn)
             require(abs(drawn.mean() - mean) <= noise, complaint)
 
         # Products are summed by einsum, since the threads that `@` wakes take longer than these sums.
         likely = np.where(p > 0, energies, energies.min())
         mean = np.einsum("i,i", p, likely)
-        compare(energies[entries], mean, np.einsum("i,i", p, (likely - mean) ** 2), max(np.ptp(likely), 1))
+        variance = np.einsum("i,i", p, (likely - mean) ** 2)
+        compare(energies[entries], mean, variance, span=max(np.ptp(likely), 1))
+
+        # An event is a mask (N,) of configurations: a variable is in some state, or two variables agree.
         columns = self.states.T.astype(np.min_scalar_type(max(self.shape)))
         events = itertools.chain(
             (column == state for column, count in zip(columns, self.shape) for state in range(count)),
