@@ -34,6 +34,7 @@ _QUEUEING_SECONDS = 0.3  # loky prints a traceback if it is shut down before it 
 _RESTART_SECONDS = 60  # how long tasks wait on a cluster that has lost its last worker
 _IDLE_SECONDS = 300  # then an idle process exits, so a client that was killed leaves none behind
 
+# A slot is a process or a worker's thread, which runs one task at a time.
 _RUNNING_A_SLOT = 2  # tasks: one at work, and the next already on its way
 _HELD_A_SLOT = 32  # tasks that may be kept, with their inputs and outputs, until a slow earlier one ends
 
@@ -123,14 +124,15 @@ class _Batch:
         self._ended: SimpleQueue[int] = SimpleQueue()
 
     def results(self, items: Iterable[Any]) -> Iterator[Any]:
+        """Keep the workers supplied with tasks, and yield each result once all before it have been."""
         waiting = enumerate(items, 1)
         started: deque[_Task] = deque()
         while True:
-            room = min(
+            may_start = min(
                 _RUNNING_A_SLOT * self._workers.slots - len(self._running),
                 _HELD_A_SLOT * self._workers.slots - len(started),
             )
-            for number, item in islice(waiting, room):
+            for number, item in islice(waiting, may_start):
                 started.append(self._start(number, item))
             if not started:
                 return
@@ -180,7 +182,7 @@ class _Processes:
         from joblib.externals.loky.process_executor import ProcessPoolExecutor, TerminatedWorkerError
 
         self.slots = count
-        self.death = TerminatedWorkerError
+        self.death = TerminatedWorkerError  # what a task raises if its process dies
         share = str(max(1, thread_count() // count))
         environment = {name: os.environ.get(name, share) for name in _LIBRARY_THREADS}
         environment["MSRF_THREADS"] = share

@@ -47,11 +47,18 @@ __all__ = [
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
-MAX_BYTES, MAX_TEXT = 10**9, 250_000_000
-"""The most that a file, and a text file, may hold once it is decompressed."""
-_PIECE = 1 << 24
-_FORMULA = re.compile(r"\s*(?!-\d+\.?\d*$)[=+@-]")  # a negative number is none
+MAX_BYTES = 10**9
+"""The most that a file may hold once it is decompressed."""
+MAX_TEXT = 250_000_000
+"""The same for a text file."""
+
+_PIECE = 1 << 24  # bytes that are read between two checks of the limit
+_GZIP_LEVEL = 6  # the gzip command's default. Python's is 9, which is slower and saves little
+_FORMULA = re.compile(r"\s*(?!-\d+\.?\d*$)[=+@-]")  # how a spreadsheet's starts, unless it is just a number
 _NEEDS_QUOTES = re.compile(r'[,"\r\n]')
+
+# zipfile raises RuntimeError for a member that looks encrypted, and OSError from a decompressor.
+_DAMAGE = zipfile.BadZipFile, zlib.error, EOFError, KeyError, TypeError, ValueError, RuntimeError, OSError
 
 
 @contextmanager
@@ -100,7 +107,7 @@ def read_bytes(path: PathLike, limit: int = MAX_BYTES) -> bytes:
 
 def read_buffer(path: PathLike, limit: int = MAX_BYTES) -> memoryview:
     """What `read_bytes` gives, in memory that can be written to. A plain file is not copied on the way."""
-    if Path(path).suffix.lower() == ".gz" or not os.path.isfile(path):
+    if _is_gzipped(path) or not os.path.isfile(path):
         return memoryview(bytearray(read_bytes(path, limit)))
     _check_size(os.path.getsize(path), limit)
     return np.fromfile(path, np.uint8).data
@@ -109,7 +116,8 @@ def read_buffer(path: PathLike, limit: int = MAX_BYTES) -> memoryview:
 def _pieces(file: Any, limit: int) -> Iterator[bytes]:
     size = 0
     while piece := file.read(_PIECE):
-        _check_size(size := size + len(piece), limit)
+        size += len(piece)
+        _check_size(size, limit)
         yield piece
 
 
@@ -121,6 +129,7 @@ def decode(data: bytes) -> str:
 
 
 def read_text(path: PathLike) -> str:
+    """The contents as `decode` gives them, decompressed if the name ends in `.gz`."""
     return decode(read_bytes(path, MAX_TEXT))
 
 
@@ -135,7 +144,7 @@ def reading_text(path: PathLike) -> Iterator[IO[str]]:
 def write_bytes(path: PathLike, data: bytes) -> None:
     """Write the whole file or, on failure, leave what was there. A name that ends in `.gz` is gzipped."""
     with _replacing(path) as target:
-        target.write_bytes(gzip.compress(data, 6, mtime=0) if _is_gzipped(path) else data)
+        target.write_bytes(gzip.compress(data, _GZIP_LEVEL, mtime=0) if _is_gzipped(path) else data)
 
 
 @contextmanager
@@ -163,6 +172,7 @@ def is_stream(path: Path) -> bool:
 
 
 def write_text(path: PathLike, text: str) -> None:
+    """As `write_bytes`, in UTF-8."""
     write_bytes(path, text.encode(errors="surrogateescape"))  # a file name need not be valid Unicode
 
 
@@ -186,7 +196,7 @@ def emitting(output: PathLike | None) -> Iterator[IO[str]]:
         with (
             _replacing(output) as target,
             target.open("wb") as file,
-            gzip.GzipFile("", "wb", 6, file, mtime=0) if _is_gzipped(output) else file as sink,
+            gzip.GzipFile("", "wb", _GZIP_LEVEL, file, mtime=0) if _is_gzipped(output) else file as sink,
         ):
             shutil.copyfileobj(spool.buffer, sink)  # type: ignore[type-var]
 
@@ -195,7 +205,9 @@ def csv_cell(text: str) -> str:
     """Quoted if need be. Text that a spreadsheet would run as a formula gets an apostrophe in front."""
     if _FORMULA.match(text):
         text = f"'{text}"
-    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
+    if _NEEDS_QUOTES.search(text):
+        return '"' + text.replace('"', '""') + '"'
+    return text
 
 
 def csv_text(rows: Iterable[Iterable[object]]) -> str:
@@ -256,10 +268,10 @@ def read_arrays(path: PathLike, kind: str, *versions: int) -> Iterator[dict[str,
             if str(arrays.get("kind")) != kind:
                 raise FormatError(f"it is not a {kind}")
             if (found := int(arrays["version"])) not in versions:
+                known = " or ".join(map(str, versions))
+                advice = "; upgrade msrf-graph" if found > max(versions) else ""
                 raise FormatError(
-                    f"it has format version {found}, and this release reads version "
-                    + " or ".join(map(str, versions))
-                    + "; upgrade msrf-graph" * (found > max(versions))
+                    f"it has format version {found}, and this release reads version {known}{advice}"
                 )
             yield arrays
         except FormatError:
@@ -269,11 +281,8 @@ def read_arrays(path: PathLike, kind: str, *versions: int) -> Iterator[dict[str,
             raise FormatError(f"it is damaged, or not a {kind} ({cause})") from None
 
 
-# zipfile raises RuntimeError for a member that looks encrypted, and OSError from a decompressor.
-_DAMAGE = zipfile.BadZipFile, zlib.error, EOFError, KeyError, TypeError, ValueError, RuntimeError, OSError
-
-
 def _array(data: bytes) -> np.ndarray:
+    """The array in an `.npy` file. Its header is checked first, since numpy allocates what that asks for."""
     buffer = io.BytesIO(data)
     np.lib.format.read_magic(buffer)
     shape, _, dtype = np.lib.format.read_array_header_1_0(buffer)

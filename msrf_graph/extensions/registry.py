@@ -14,6 +14,7 @@ def entries(group: str) -> dict[str, metadata.EntryPoint]:
     """The entry points of `msrf_graph.<group>`, by name. Nothing is imported."""
     found: dict[str, metadata.EntryPoint] = {}
     listed = _everything().select(group=f"msrf_graph.{group}")
+    # Ours come first, so that no plugin can take their names.
     for entry in sorted(listed, key=lambda entry: (not entry.value.startswith("msrf_graph."), entry.name)):
         if found.setdefault(entry.name, entry).value != entry.value:
             message = f"plugin {entry.value} is left out: the name {entry.name!r} is taken"

@@ -18,13 +18,15 @@ _BYTES_A_SECOND = 1000  # the record's length is the time spent, so that process
 
 
 class Allowance:
+    """The seconds for which kernels may be interpreted on this machine, and how many have been spent."""
+
     def __init__(self) -> None:
         self._is_withdrawn = False
         self._unrecorded = 0.0  # seconds
 
     @cached_property
     def seconds(self) -> float:
-        """The whole of it."""
+        """The whole allowance, spent or not."""
         setting = os.environ.get("MSRF_INTERPRET")
         if not setting:
             return _SECONDS

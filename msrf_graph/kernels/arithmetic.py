@@ -88,6 +88,7 @@ def _log(x: Any) -> Callable[[Any], Any]:
 
 
 def _multiply_add(a: Any, b: Any, c: Any) -> Any:
+    """`multiply_add` when it is interpreted. numpy has no fused form, so it may need one small kernel."""
     if set(np.ravel(a).tolist()) <= {-1, 0, 1}:  # the product is exact, so the sum is the only rounding
         return a * b + c
     if isinstance(c, np.ndarray):

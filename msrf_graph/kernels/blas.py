@@ -12,7 +12,7 @@ from typing import Any
 
 
 class _Limit:
-    """It is the whole process's, so the first to come sets it and the last to go lifts it."""
+    """The limit holds for the whole process, so the first thread to enter sets it, and the last lifts it."""
 
     lock = threading.Lock()
     holders = 0
@@ -21,6 +21,7 @@ class _Limit:
 
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
+    """Within the block, each matrix product of numpy or scipy runs on one thread."""
     with _Limit.lock:
         if not _Limit.holders:
             _Limit.undo.enter_context(_libraries("scipy.linalg" in sys.modules).limit(limits=1))
@@ -36,7 +37,7 @@ def one_blas_thread() -> Iterator[None]:
 
 @cache
 def _libraries(with_scipy: bool) -> Any:
-    """Finding them takes milliseconds. scipy brings one of its own."""
+    """The loaded BLAS libraries. Finding them is slow, so it is done again only once scipy adds its own."""
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController().select(user_api="blas")

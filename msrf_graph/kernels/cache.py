@@ -89,7 +89,7 @@ def folder_of(function: Callable[..., Any]) -> Path | None:
 
 
 def _numbas_part(function: Callable[..., Any]) -> Any:
-    """It chooses a folder, and turns machine code into picklable data and back."""
+    """The part of numba's cache that we keep: it chooses a folder, and makes machine code picklable."""
     try:
         return caching.CompileResultCacheImpl(function)
     except RuntimeError:  # there is nowhere to write, or the function has no source file

@@ -6,7 +6,7 @@ from typing import Any
 import numba
 
 from msrf_graph.kernels.cache import KernelCache
-from msrf_graph.kernels.interpreting import Helper, Kernel
+from msrf_graph.kernels.interpreting import InlineFunction, Kernel
 from msrf_graph.kernels.pipeline import Pipeline
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
@@ -18,10 +18,11 @@ _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}, "no
 INLINED = {**_OPTIONS, "forceinline": True, "_nrt": False}
 
 
-def _jitted(function: Callable[..., Any], kind: type, options: dict[str, Any]) -> Any:
+def _jitted(function: Callable[..., Any], dispatcher_type: type, options: dict[str, Any]) -> Any:
+    """numba's dispatcher for the function, turned into our subclass so that it can also interpret."""
     dispatcher = numba.njit(pipeline_class=Pipeline, **options)(function)
     if not numba.config.DISABLE_JIT:
-        dispatcher.__class__ = kind
+        dispatcher.__class__ = dispatcher_type
     return dispatcher
 
 
@@ -45,4 +46,4 @@ loop = cached(_nrt=False)
 
 def inline(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a small helper that allocates nothing into the kernels that call it."""
-    return _jitted(function, Helper, {"no_cpython_wrapper": True, **INLINED})
+    return _jitted(function, InlineFunction, {"no_cpython_wrapper": True, **INLINED})

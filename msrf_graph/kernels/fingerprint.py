@@ -34,12 +34,13 @@ _seen: WeakKeyDictionary[FunctionType, set[str]] = WeakKeyDictionary()
 
 
 class Fingerprint:
-    """Of a numba dispatcher, compiled for a signature in a target context.
+    """The digest of a numba dispatcher, as it is compiled for a signature in a target context.
 
-    Attributes:
-        digest: Hexadecimal, and the same in every process.
-        trusted: False if a global has been changed while the program ran. numba keeps the value that it saw
-            when it compiled a callee, so the kernel may then hold another value than the digest says.
+    Attributes
+    ----------
+    digest : hexadecimal, and the same in every process
+    trusted : False if a global has been changed while the program ran. numba keeps the value that it saw
+        when it compiled a callee, so the kernel may then hold another value than the digest says
     """
 
     def __init__(self, dispatcher: Any, signature: Any, context: Any) -> None:

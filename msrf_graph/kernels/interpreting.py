@@ -68,7 +68,7 @@ class _CallableIntrinsic(_Intrinsic):
         return self.meaning(*arguments)
 
 
-class Helper(CPUDispatcher):
+class InlineFunction(CPUDispatcher):
     """An `inline` function. Called from Python, it is interpreted."""
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
@@ -116,7 +116,7 @@ class Kernel(CPUDispatcher):
 
 @contextmanager
 def _on_the_clock() -> Iterator[None]:
-    """Within the block, a `Helper` raises `TimeoutError` if the call has taken too long."""
+    """Within the block, an `inline` function raises `TimeoutError` if the call has taken too long."""
     limit = _SHARE_OF_A_CALL * _allowance.seconds
     _call.deadline = time.thread_time() + limit
     try:

@@ -34,7 +34,9 @@ def in_parallel(function: Callable[[Item], Result], items: Iterable[Item]) -> li
     checkpoint()
     threads = max(thread_count() - _current.spared, 1) if len(work) > 1 else 1
     if threads == 1:
-        return [function(item) for item in (work if _current.is_late is None else _with_checkpoints(work))]
+        if _current.is_late is None:
+            return [function(item) for item in work]
+        return [function(item) for item in _with_checkpoints(work)]
     job = _Job(function, work)
     _helpers(threads - 1).share(job)
     if job.errors:
@@ -108,7 +110,7 @@ class _Stopped(KeyboardInterrupt):
 class _Current(threading.local):
     job: "_Job | None" = None  # the one that this thread is working on
     is_late: Callable[[], bool] | None = None
-    spared: int = 0  # cores
+    spared: int = 0  # cores that `sparing_a_core` leaves to other processes
 
 
 _current = _Current()
@@ -121,8 +123,8 @@ class _Job:
         self.function = function
         self.waiting = deque(enumerate(items))  # threads can share a deque without a lock
         self.results: list[Any] = [None] * len(items)
-        self.errors: dict[float, BaseException] = {}  # the one with the least key is raised
-        self.outer = _current.job
+        self.errors: dict[float, BaseException] = {}  # by rank
+        self.outer = _current.job  # the job whose item called `in_parallel`, if one did
         self.is_late = _current.is_late
         self._busy: list[threading.Lock] = []  # each helper holds one while it works
 
@@ -155,6 +157,7 @@ class _Job:
             self.work()
 
     def stop(self, error: BaseException, rank: float) -> None:
+        """Start no more items. Of all the errors that stop a job, the one of least `rank` is raised."""
         self.waiting.clear()
         self.errors[rank] = error
 
