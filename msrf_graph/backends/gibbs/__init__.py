@@ -6,7 +6,7 @@ A chain begins at `init`, and `step` takes it one sweep on. Marginals average th
 which is less noisy than counting draws. MAP raises the inverse temperature beta until the chain freezes.
 
     state, guesses   a chain, and where it starts
-    schedule         each sweep's temperature and purpose
+    schedule         each sweep's temperature and purpose; `temperature` finds where annealing starts
     sampler          what the chains share
     effort           what a run takes
     sites, kernels   redraws of single variables; `spins` has quicker ones for binary pairwise models
@@ -15,6 +15,7 @@ which is less noisy than counting draws. MAP raises the inverse temperature beta
     stiffness        soft constraints that annealing must treat as hard ones
 """
 
+import math
 from collections.abc import Sequence
 from functools import cached_property, partial
 from typing import ClassVar
@@ -27,21 +28,54 @@ from msrf_graph.backends.gibbs import stiffness
 from msrf_graph.backends.gibbs.guesses import cold_starts, guesses
 from msrf_graph.backends.gibbs.mixing import pool
 from msrf_graph.backends.gibbs.sampler import Sampler
-from msrf_graph.backends.gibbs.schedule import Schedule, Stage, top_temperature
-from msrf_graph.backends.gibbs.sites import Sites, in_parts
+from msrf_graph.backends.gibbs.schedule import Schedule, Stage
+from msrf_graph.backends.gibbs.sites import Sites, Turns, in_one_part, in_parts
 from msrf_graph.backends.gibbs.state import Chain, Cold, init, starts
+from msrf_graph.backends.gibbs.temperature import top_temperature, unit_near
 from msrf_graph.backends.shared.backend import Iterative, Run, Solution, setting
 from msrf_graph.backends.shared.descent import descend
 from msrf_graph.kernels import checkpoint, in_parallel, thread_count
 from msrf_graph.model.evidence import ByNode
 from msrf_graph.model.field import Field
 
-_NOT_KEPT = np.empty(0)  # in place of a chain's sums
-_WORTH_THREADS = 2000  # work in a sweep, below which chains spend their time in Python, one at a time
+_NOT_KEPT = np.empty(0)  # in place of a chain's sums, for sweeps that do not count towards the marginals
+_WORTH_THREADS = 2000  # reads in a sweep, below which chains spend their time in Python, one at a time
 
 # The second annealing, for stiff terms, takes up to the work of the first, or this if it is more.
 _SECOND_WORK = 5e8
-_FEWEST_SECOND_SWEEPS = 20
+_FEWEST_SECOND_SWEEPS = 20  # if it cannot afford so many, it is left out
+
+
+def step(sampler: Sampler, sites: Sites, turns: Turns, beta: float, sums: np.ndarray) -> None:
+    """One sweep of `sites.chain`, at the inverse temperature `beta`.
+
+    `sums` is laid out like `Field.unary`. Unless it is empty, each conditional distribution is added to it.
+    """
+    chain = sites.chain
+
+    # Some families offer a move, which changes many variables at once.
+    if sampler.moves:
+        for move in sampler.moves:
+            move.apply(chain.states, 1 / beta, chain.rng)
+        sites.load()
+
+    # Each variable is drawn from its conditional distribution: here, those that need Python for it.
+    for variable in sites.slow:
+        costs = sites.conditionals.of(np.array([variable]))[0]
+        weights = np.exp(-beta * (costs - costs.min()))
+        probabilities = weights / weights.sum()
+        sites.conditionals.change(variable, chain.rng.choice(len(costs), p=probabilities))
+        if len(sums):
+            first = sampler.field.offsets[variable]
+            sums[first : first + len(costs)] += probabilities
+
+    # Kernels do the same for the others. Variables of one colour share no clique, so threads can share them.
+    for parts in turns:
+        in_parallel(partial(sites.redraw, beta, sums), parts)
+
+    # Ejection chains cross the hard constraints that single variables cannot.
+    sites.end_sweep(beta, sums)
+    chain.position += sites.random_numbers
 
 
 @attrs.frozen
@@ -71,47 +105,16 @@ class Gibbs(Iterative):
 
     def start(self, field: Field, query: str, rng: np.random.Generator) -> "ChainsRun":
         if query == "most_probable":
-            hot = self.hot or top_temperature(field)
-            return _Annealing(self, Schedule(self.burn_in, self.sweeps, hot=hot), field, rng)
+            return _Annealing(self, field, rng)
         return _Sampling(self, Schedule(self.burn_in, self.sweeps), field, rng)
 
     def sample(self, field: Field, n: int, rng: np.random.Generator) -> Solution:
-        each = -(-n // self.chains)
-        run = _Sampling(self, Schedule(self.burn_in, max(self.sweeps, each), each), field, rng)
+        per_chain = math.ceil(n / self.chains)
+        schedule = Schedule(self.burn_in, max(self.sweeps, per_chain), draws=per_chain)
+        run = _Sampling(self, schedule, field, rng)
         solution = run.finish()
-        draws = np.stack([np.concatenate(chain.draws) for chain in run.chains], axis=1)
-        return attrs.evolve(solution, values=draws.reshape(each * self.chains, -1)[:n])
-
-
-def step(
-    sampler: Sampler, sites: Sites, turns: list[list[np.ndarray]], beta: float, sums: np.ndarray
-) -> None:
-    """One sweep of `sites.chain`. Unless `sums` is empty, each conditional distribution is added to it."""
-    chain = sites.chain
-
-    # Families that know how change many variables at once.
-    if sampler.moves:
-        for move in sampler.moves:
-            move.apply(chain.states, 1 / beta, chain.rng)
-        sites.load()
-
-    # Each variable is drawn from its conditional distribution: here, those that need Python for it.
-    for variable in sites.slow:
-        costs = sites.conditionals.of(np.array([variable]))[0]
-        weights = np.exp(-beta * (costs - costs.min()))
-        probabilities = weights / weights.sum()
-        sites.conditionals.change(variable, chain.rng.choice(len(costs), p=probabilities))
-        if len(sums):
-            first = sampler.field.offsets[variable]
-            sums[first : first + len(costs)] += probabilities
-
-    # Kernels do the same for the others. Variables of one colour share no clique, so threads can share them.
-    for parts in turns:
-        in_parallel(partial(sites.redraw, beta, sums), parts)
-
-    # Ejection chains cross the hard constraints that single variables cannot.
-    sites.end_sweep(beta, sums)
-    chain.position += sites.numbers
+        draws = np.stack([np.concatenate(chain.draws) for chain in run.chains], axis=1)  # (draws, chains, V)
+        return attrs.evolve(solution, values=draws.reshape(per_chain * self.chains, -1)[:n])
 
 
 def advance(field: Field, states: np.ndarray, sweeps: int, rng: np.random.Generator) -> np.ndarray:
@@ -119,8 +122,8 @@ def advance(field: Field, states: np.ndarray, sweeps: int, rng: np.random.Genera
     sampler = Sampler(field, quick=True)
     chain = init(sampler.field, sampler.field.completed(states), rng)
     sites = sampler.sites(chain)
-    for stage in Schedule(sweeps, 0).stages(0, sweeps, sampler.longest_stage()):
-        _take(sampler, sites, [[sites.colours]], stage)
+    for stage in Schedule(burn_in=sweeps, sweeps=0).stages(0, sweeps, sampler.longest_stage()):
+        _run_stage(sampler, sites, in_one_part(sites), stage)
     return chain.states[: field.declared]
 
 
@@ -129,7 +132,7 @@ def check_start(field: Field) -> None:
     starts(Sampler(field).field, 1, None, np.random.default_rng(0))
 
 
-def _take(sampler: Sampler, sites: Sites, turns: list[list[np.ndarray]], stage: Stage) -> None:
+def _run_stage(sampler: Sampler, sites: Sites, turns: Turns, stage: Stage) -> None:
     """A stage's sweeps. If `step` would only call kernels, on one thread, a kernel runs the whole loop."""
     checkpoint()
     chain = sites.chain
@@ -144,7 +147,7 @@ def _take(sampler: Sampler, sites: Sites, turns: list[list[np.ndarray]], stage: 
                 next(rows)[:] = chain.states
     else:
         sites.sweeps(stage, sums, draws)
-        chain.position += len(stage.betas) * sites.numbers
+        chain.position += len(stage.betas) * sites.random_numbers
     sites.store()
     sites.end_stage(len(stage.betas), sums)
     if len(draws):
@@ -155,24 +158,26 @@ def _quench(sampler: Sampler, schedule: Schedule, chain: Chain, cold: Cold) -> N
     """Take the chain to a state of low energy: by quick cooling, or to its guess if that is lower."""
     sites = sampler.sites(chain)
     for stage in schedule.quench(sampler.longest_stage()):
-        _take(sampler, sites, [[sites.colours]], stage)
+        _run_stage(sampler, sites, in_one_part(sites), stage)
     energy = sampler.field.energy
     if cold.guess is not None and energy(cold.guess) < energy(chain.states) + cold.margin:
         chain.states[:] = cold.guess
 
 
-def _run(sampler: Sampler, schedule: Schedule, first: int, last: int, chains: int, chain: Chain) -> Chain:
+def _run_chain(
+    sampler: Sampler, schedule: Schedule, first: int, last: int, chain_count: int, chain: Chain
+) -> Chain:
     """The chain, after the sweeps first:last. Cutting a sweep into parts changes none of its draws."""
     if first == 0 and chain.cold is not None:
         _quench(sampler, schedule, chain, chain.cold)
     sites = sampler.sites(chain)
-    spare_threads = sampler.work > _WORTH_THREADS and thread_count() > chains
-    turns = in_parts(sites) if spare_threads else [[sites.colours]]
+    has_spare_threads = sampler.sweep_reads > _WORTH_THREADS and thread_count() > chain_count
+    turns = in_parts(sites) if has_spare_threads else in_one_part(sites)
     for stage in schedule.stages(first, last, sampler.traced_stage(schedule.total)):
-        _take(sampler, sites, turns, stage)
+        _run_stage(sampler, sites, turns, stage)
         chain.energies.append(sampler.field.energy(chain.states))
-        if schedule.hot is not None and chain.energies[-1] < chain.lowest:
-            chain.lowest = chain.energies[-1]
+        if schedule.hot is not None and chain.energies[-1] < chain.best_energy:
+            chain.best_energy = chain.energies[-1]
             chain.best = chain.states.copy()
     return chain
 
@@ -181,12 +186,12 @@ class ChainsRun(Run):
     """Chains side by side: on threads or, where there are any, on workers."""
 
     def __init__(
-        self, sampler: Sampler, schedule: Schedule, found: list[np.ndarray], rng: np.random.Generator
+        self, sampler: Sampler, schedule: Schedule, first_states: list[np.ndarray], rng: np.random.Generator
     ) -> None:
         self.schedule = schedule
         self.sampler = sampler
         self.field = sampler.field
-        self.chains = [init(self.field, states, rng) for states in found]
+        self.chains = [init(self.field, states, rng) for states in first_states]
         self.swept = 0
         self.work = sampler.effort.start
 
@@ -199,10 +204,11 @@ class ChainsRun(Run):
         return self.solution()
 
     def run_until(self, last: int) -> None:
-        run = partial(_run, self.sampler, self.schedule, self.swept, last, len(self.chains))
+        """Take every chain on, until it has made `last` sweeps in all."""
+        run = partial(_run_chain, self.sampler, self.schedule, self.swept, last, len(self.chains))
         if batches.elsewhere() and last > self.swept + 1:
             self.chains = batches.together(run, self.chains)
-        elif self.sampler.work > _WORTH_THREADS:
+        elif self.sampler.sweep_reads > _WORTH_THREADS:
             self.chains = in_parallel(run, self.chains)
         else:
             self.chains = [run(chain) for chain in self.chains]
@@ -212,10 +218,14 @@ class ChainsRun(Run):
         self.done = last == self.schedule.total
 
     def trace(self) -> tuple[float, ...]:
-        return tuple(sum(each) / len(each) for each in zip(*(chain.energies for chain in self.chains)))
+        """The chains' mean energy after each stage."""
+        by_stage = zip(*(chain.energies for chain in self.chains))
+        return tuple(sum(energies) / len(energies) for energies in by_stage)
 
 
 class _Sampling(ChainsRun):
+    """Chains at the model's own temperature, for marginals and draws."""
+
     def __init__(self, settings: Gibbs, schedule: Schedule, field: Field, rng: np.random.Generator) -> None:
         sampler = Sampler(field, settings.moves)
         super().__init__(sampler, schedule, starts(sampler.field, settings.chains, settings.init, rng), rng)
@@ -245,19 +255,23 @@ class _Sampling(ChainsRun):
 class _Annealing(ChainsRun):
     """Cooling and descent. Where terms are stiff, it does both again at the scale of the small costs."""
 
-    def __init__(self, settings: Gibbs, schedule: Schedule, field: Field, rng: np.random.Generator) -> None:
-        sampler = Sampler(field, settings.moves, schedule.unit)
+    def __init__(self, settings: Gibbs, field: Field, rng: np.random.Generator) -> None:
+        hot = settings.hot or top_temperature(field)
+        sampler = Sampler(field, settings.moves, unit_near(hot))
+        schedule = Schedule(settings.burn_in, settings.sweeps, hot=hot)
         super().__init__(sampler, schedule, starts(sampler.field, settings.chains, settings.init, rng), rng)
         self.settings = settings
         for chain in self.chains:
             chain.best = chain.states.copy()
-            chain.lowest = self.field.energy(chain.states)
+            chain.best_energy = self.field.energy(chain.states)
 
     def solution(self) -> Solution:
         if self.done:
             return self._final
-        best = min(self.chains, key=lambda chain: chain.lowest).best
-        return Solution(best, converged=False, trace=self.trace())
+        return Solution(self._best_seen(), converged=False, trace=self.trace())
+
+    def _best_seen(self) -> np.ndarray:
+        return min(self.chains, key=lambda chain: chain.best_energy).best
 
     @cached_property
     def _final(self) -> Solution:
@@ -266,7 +280,7 @@ class _Annealing(ChainsRun):
         if self.settings.hot is None and not self.sampler.moves:
             ends, advice = stiffness.cross(self.field, ends, self._anneal_again, self.schedule.total)
         best = min(ends, key=self.field.energy)
-        others = [min(self.chains, key=lambda chain: chain.lowest).best]
+        others = [self._best_seen()]
         if self.settings.init is None:
             others += guesses(self.field, 1)
         for states in others:
@@ -276,9 +290,9 @@ class _Annealing(ChainsRun):
 
     def _anneal_again(self, hard: Field, ends: list[np.ndarray], hot: float) -> list[np.ndarray]:
         """Where chains end on the `hard` model, after as many sweeps as are affordable."""
-        sampler = Sampler(hard, False, Schedule(0, 0, hot=hot).unit, quick=True)
+        sampler = Sampler(hard, moves=False, unit=unit_near(hot), quick=True)
         affordable = max(self.work, _SECOND_WORK) / len(ends) / sampler.effort.sweep
-        schedule = Schedule(0, int(min(affordable, self.schedule.sweeps)), hot=hot)
+        schedule = Schedule(burn_in=0, sweeps=int(min(affordable, self.schedule.sweeps)), hot=hot)
         if schedule.sweeps < min(_FEWEST_SECOND_SWEEPS, self.schedule.sweeps):
             return ends
         again = ChainsRun(sampler, schedule, ends, self.chains[0].rng)

@@ -2,26 +2,28 @@
 
 from typing import NamedTuple
 
-from msrf_graph.backends.gibbs.sites import Order
+from msrf_graph.backends.gibbs.sites import SweepOrder
 from msrf_graph.model.field import Field
 
-# Measured on grids, sparse and complete graphs, counts and pedigrees.
+# All were measured on grids, sparse and complete graphs, counts and pedigrees.
+# An *entry* is a state of a variable, or a place in the scope of a table.
 _START = 1e6
-_START_AN_ENTRY = 60  # here and below, the entries are the states and the places in the tables' scopes
+_START_PER_ENTRY = 60
 _STAGE = 12_000  # Python's share of a stage
-_STAGE_AN_ENTRY = 3  # for the energy of the trace
-_STAGE_A_FAMILY = 25_000
+_STAGE_PER_ENTRY = 3  # for the energy of the trace
+_STAGE_PER_FAMILY = 25_000
 
-_SPIN_ENTRY = 0.4
-_VARIABLE = 10
-_STATE = 4  # its exponential and its share of the draw
-_PLACE = 2
-_TABLE_READ = 0.15
-_TOTAL_READ = 20
-_EJECTED_STATE = 300  # an ejection chain, for each state of a variable
-_SLOW_VARIABLE = 70_000
-_MOVE = 30_000
-_MOVED_STATE = 120
+# In one sweep, for each:
+_SPIN_ENTRY = 0.4  # entry of a binary pairwise model
+_VARIABLE = 10  # variable that a kernel redraws
+_STATE = 4  # state: its exponential and its share of the draw
+_PLACE = 2  # place in the scope of a table
+_TABLE_READ = 0.15  # state at such a place
+_TOTAL_READ = 20  # state at a place in the scope of a family
+_EJECTED_STATE = 300  # ejection chain, and state of a variable
+_SLOW_VARIABLE = 70_000  # variable that Python redraws
+_MOVE = 30_000  # move of a family
+_MOVED_STATE = 120  # state, if there are any moves
 
 
 class Effort(NamedTuple):
@@ -35,15 +37,15 @@ def effort_of(field: Field, redraws: float, moves: int) -> Effort:
     sweep = redraws
     if moves:
         sweep += _MOVE * moves + _MOVED_STATE * len(field.unary)
-    stage = _STAGE + _STAGE_AN_ENTRY * _entries(field) + _STAGE_A_FAMILY * len(field.structured)
-    return Effort(_START + _START_AN_ENTRY * _entries(field), stage, sweep)
+    stage = _STAGE + _STAGE_PER_ENTRY * _entries(field) + _STAGE_PER_FAMILY * len(field.structured)
+    return Effort(_START + _START_PER_ENTRY * _entries(field), stage, sweep)
 
 
 def spin_redraws(field: Field) -> float:
     return _SPIN_ENTRY * _entries(field)
 
 
-def general_redraws(field: Field, order: Order) -> float:
+def general_redraws(field: Field, order: SweepOrder) -> float:
     in_tables = len(field.cliques.variables)
     in_families = sum(family.variables.size for family in field.structured)
     reads = (_TABLE_READ * in_tables + _TOTAL_READ * in_families) * order.most_states

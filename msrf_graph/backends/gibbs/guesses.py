@@ -17,13 +17,18 @@ from msrf_graph.model.field import Field
 
 _RIVAL = 5.0  # nats above the lowest energy, within which another mode may have a share of the weight
 _MOST_LABELS = 256  # that are tried; each takes a pass over the cliques
-_LEAST_WORK = 1000  # for each of its variables, the most that a family may spend on its own best states
+_MOST_WORK = 1000  # for each of its variables, that a family may spend on finding its own best states
 
 
 def cold_starts(field: Field, count: int) -> list[Cold]:
-    """One chain may take the best guess, and the others its rivals."""
-    found = [Cold(guess, _RIVAL if rank else 0.0) for rank, guess in enumerate(guesses(field, count))]
-    return found + [Cold()] * (count - len(found))
+    """For so many chains. The first takes the best guess if that is lower than its own states.
+
+    The next take its rivals even if they are a little higher, so that each mode with weight has a chain.
+    """
+    found = guesses(field, count)
+    best = [Cold(guess) for guess in found[:1]]
+    rivals = [Cold(guess, margin=_RIVAL) for guess in found[1:]]
+    return best + rivals + [Cold()] * (count - len(found))
 
 
 def guesses(field: Field, count: int) -> list[np.ndarray]:
@@ -34,20 +39,21 @@ def guesses(field: Field, count: int) -> list[np.ndarray]:
 
 
 def _candidates(field: Field) -> Iterator[np.ndarray]:
-    own = cheapest(field.offsets, field.unary)
+    """States (V,) that may have a low energy. A variable that a candidate leaves out takes its cheapest."""
+    cheapest_states = cheapest(field.offsets, field.unary)
     has_evidence = field.unary.max(initial=0) == np.inf
 
-    # Every variable that can has one label.
+    # All variables have the same label, as far as they can.
     labels = int(field.cardinalities[: field.declared].max(initial=0))
     for label in range(min(labels, _MOST_LABELS)):
-        can = field.cardinalities > label
+        has_label = field.cardinalities > label
         if has_evidence:
-            can[can] = field.unary[field.offsets[:-1][can] + label] < np.inf
-        yield np.where(can, np.int32(label), own)
+            has_label[has_label] = field.unary[field.offsets[:-1][has_label] + label] < np.inf
+        yield np.where(has_label, np.int32(label), cheapest_states)
 
     # A large clique has its best states, which may lie in a narrow well.
     for family in field.structured:
-        if family.offers("least") and family.effort(True).work <= _LEAST_WORK * family.variables.size:
-            states = own.copy()
+        if family.offers("least") and family.effort(True).work <= _MOST_WORK * family.variables.size:
+            states = cheapest_states.copy()
             states[family.variables] = family.least(Costs(field.gather(field.unary, family.variables)))
             yield states

@@ -15,7 +15,7 @@ from msrf_graph.kernels import exp, inline, loop, uniform
 
 
 class Scratch(NamedTuple):
-    """Room for a batch of n variables."""
+    """For a batch of n variables."""
 
     weights: np.ndarray  # those of all their states, end to end
     changed: np.ndarray  # (n,) uint32, the variables that drew a new state
@@ -32,7 +32,7 @@ def _weigh(
         count = terms.cliques.cardinalities[variable]
         costs = out[np.uint64(size) : np.uint64(size + count)]
         conditional(terms, derived, now, variable, costs)
-        if count == 2:
+        if count == 2:  # the same as below, with no loop
             low = min(costs[0], costs[1])
             costs[0] -= low
             costs[1] -= low
@@ -57,7 +57,7 @@ def _draw(
     for index in range(len(batch)):
         variable = batch[index]
         count = terms.cliques.cardinalities[variable]
-        own = np.uint64(terms.cliques.offsets[variable])
+        offset = np.uint64(terms.cliques.offsets[variable])
         chance = uniform(position + index)
         if count == 2:  # the same as below, with no loop
             off = scratch.weights[first]
@@ -65,8 +65,8 @@ def _draw(
             share = 1 / (off + on)
             state = 1 if chance < on * share else 0
             if len(sums):
-                sums[own] += off * share
-                sums[own + np.uint64(1)] += on * share
+                sums[offset] += off * share
+                sums[offset + np.uint64(1)] += on * share
         else:
             weights = scratch.weights[first:]
             total = 0.0
@@ -76,7 +76,7 @@ def _draw(
             if len(sums):
                 share = 1 / total
                 for x in range(count):
-                    sums[own + np.uint64(x)] += weights[x] * share
+                    sums[offset + np.uint64(x)] += weights[x] * share
         first += np.uint64(count)
         # Always written, and kept only if it differs: a branch here would be as unpredictable as the draw.
         scratch.changed[changes] = variable
@@ -104,23 +104,25 @@ def sweeps(
     """A sweep at each inverse temperature, over the colours order[colours[c]:colours[c + 1]].
 
     Each uses len(order) + 1 random numbers: one for each variable by its place in the order, and one for the
-    ejection chains. Unless `sums` is empty, the conditional probabilities are added to it.
+    ejection chains. Unless `sums` is empty, the conditional probabilities are added to it. The states after
+    the sweeps that are `saved` fill the rows of `draws` (n, V).
     """
-    longest = len(scratch.changed)
+    batch_size = len(scratch.changed)
     row = 0
-    for turn in range(len(betas)):
+    for sweep in range(len(betas)):
         for colour in range(len(colours) - 1):
             first = colours[colour]
             while first < colours[colour + 1]:
-                batch = order[first : min(first + longest, colours[colour + 1])]
-                _weigh(terms, derived, now, batch, betas[turn], scratch.weights)
-                for at in range(_draw(terms, now, batch, scratch, position + first, sums)):
+                batch = order[first : min(first + batch_size, colours[colour + 1])]
+                _weigh(terms, derived, now, batch, betas[sweep], scratch.weights)
+                changes = _draw(terms, now, batch, scratch, position + first, sums)
+                for at in range(changes):
                     change(terms, derived, now, scratch.changed[at], scratch.drawn[at])
-                first += longest
+                first += batch_size
         if walks is not None:
-            attempt(terms, now, walks, attempts, betas[turn], np.bool_(False), position + len(order))
+            attempt(terms, now, walks, attempts, betas[sweep], np.bool_(False), position + len(order))
         position += len(order) + 1
-        if saved[turn]:
+        if saved[sweep]:
             for variable in range(len(now.states)):
                 draws[row, variable] = now.states[variable]
             row += 1

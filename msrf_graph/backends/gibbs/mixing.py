@@ -25,6 +25,10 @@ _CONFINED_ERROR = 0.5  # of a variable with a state that no chain could reach, w
 _LEAST_VARIANCE = 1e-6  # so that states which are next to never drawn raise no alarm
 _MOST_PROOFS = 64  # searches, each to show that a state which no chain reached is impossible
 _PIECE = 1 << 14  # states that are pooled at a time, so that the temporaries stay in the cache
+_NO_STATES = np.empty(0, np.int64)
+
+_Half = tuple[np.ndarray, int]
+"""Half of a chain: its flat sums of probabilities, and the number of sweeps in them."""
 
 
 class Pooled(NamedTuple):
@@ -37,30 +41,24 @@ class Pooled(NamedTuple):
 def pool(sampler: Sampler, chains: list[Chain], kept: tuple[int, int]) -> Pooled:
     """`kept` is the number of sweeps in each half of a chain's sums. With none, their states stand in."""
     field = sampler.field
-    halves = [(chain.sums[half], sweeps) for chain in chains for half, sweeps in enumerate(kept) if sweeps]
+    halves: list[_Half] = []
+    for chain in chains:
+        halves += [(sums, sweeps) for sums, sweeps in zip(chain.sums, kept) if sweeps]
     if not halves:
         places = [field.offsets[:-1] + chain.states for chain in chains]
-        halves = [(np.bincount(own, minlength=len(field.unary)), 1) for own in places]
-    marginals = np.empty(len(field.unary))
-    deviations = np.empty(len(field.unary))
-    worst = 0.0
-    for first in range(0, len(marginals), _PIECE):
-        piece = slice(first, first + _PIECE)
-        marginals[piece], between, within = _moments([(sums[piece], sweeps) for sums, sweeps in halves])
-        worst = max(worst, float((between / within).max()))
-        stuck = between / (between + within)
-        deviations[piece] = np.sqrt(between * (stuck + (1 - stuck) / max(len(halves) - 1, 1)))
+        halves = [(np.bincount(place, minlength=len(field.unary)), 1) for place in places]
+    marginals, deviations, worst_ratio = _summary(halves)
 
     if len(halves) < 2:
         return Pooled(marginals, math.nan, None, "there are too few sweeps to judge mixing; raise sweeps")
-    r_hat = math.sqrt(1 + worst * len(halves) / (len(halves) - 1))
+    r_hat = math.sqrt(1 + worst_ratio * len(halves) / (len(halves) - 1))
     total_variation = _MEAN_DEVIATION * float(deviations[: field.offsets[field.shown]].sum()) / 2
 
     advice = ""
     if r_hat > MAX_R_HAT:
         advice = f"the chains disagree (R-hat {r_hat:.3g}); raise sweeps, or use 'tempering'"
     # Chains that hard constraints confine can all start in one region, and agree for that reason.
-    missed = np.empty(0, np.int64) if sampler.only_moves else _missed(field, chains, marginals)
+    missed = _NO_STATES if sampler.only_moves else _missed(field, chains, marginals)
     if len(missed) and (advice or _may_be_possible(field, missed)):
         advice = advice or "hard constraints kept every chain from some states"
         variables = np.unique(np.searchsorted(field.offsets, missed, "right"))
@@ -69,7 +67,22 @@ def pool(sampler: Sampler, chains: list[Chain], kept: tuple[int, int]) -> Pooled
     return Pooled(marginals, r_hat, error, advice)
 
 
-def _moments(halves: list[tuple[np.ndarray, int]]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _summary(halves: list[_Half]) -> tuple[np.ndarray, np.ndarray, float]:
+    """Each state's mean and the standard error of that; and the largest ratio of between to within."""
+    size = len(halves[0][0])
+    means = np.empty(size)
+    deviations = np.empty(size)
+    worst_ratio = 0.0
+    for first in range(0, size, _PIECE):
+        piece = slice(first, first + _PIECE)
+        means[piece], between, within = _moments([(sums[piece], sweeps) for sums, sweeps in halves])
+        worst_ratio = max(worst_ratio, float((between / within).max()))
+        stuck = between / (between + within)  # from 0 if the halves agree, to 1 if none ever moves
+        deviations[piece] = np.sqrt(between * (stuck + (1 - stuck) / max(len(halves) - 1, 1)))
+    return means, deviations, worst_ratio
+
+
+def _moments(halves: list[_Half]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each state's mean, its variance between the halves, and its variance within them."""
     all_sweeps = sum(sweeps for _, sweeps in halves)
     mean = sum(sums for sums, _ in halves) / all_sweeps
@@ -82,11 +95,11 @@ def _moments(halves: list[tuple[np.ndarray, int]]) -> tuple[np.ndarray, np.ndarr
 def _missed(field: Field, chains: list[Chain], marginals: np.ndarray) -> np.ndarray:
     """The flat states that are under a constraint, and to which no chain found a way."""
     suspects = slow_variables(field)
-    bound = constrained(field)
-    if bound is not None:
-        suspects = suspects | bound
+    are_constrained = constrained(field)
+    if are_constrained is not None:
+        suspects = suspects | are_constrained
     if not suspects.any():
-        return np.empty(0, np.int64)
+        return _NO_STATES
     missed = suspects.repeat(field.cardinalities) & (marginals == 0) & (field.unary < np.inf)
     missed[field.offsets[field.declared] :] = False
     for chain in chains:
@@ -99,6 +112,7 @@ def _may_be_possible(field: Field, states: np.ndarray) -> bool:
 
 
 def _is_impossible(field: Field, state: int) -> bool:
+    """Whether a search proves that no allowed assignment has this flat state."""
     variable = np.searchsorted(field.offsets, state, "right") - 1
     unary = field.unary.copy()
     unary[field.offsets[variable] : field.offsets[variable + 1]] = np.inf

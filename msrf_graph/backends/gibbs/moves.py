@@ -39,21 +39,23 @@ class Move:
     def apply(self, states: np.ndarray, temperature: float, rng: np.random.Generator) -> None:
         """Change the declared variables of `states` in place."""
         if self._others is None:
-            own = states[self._index].reshape(self.family.variables.shape)
-            states[self._index] = _moved(self.family, own, self._unary, temperature, rng).ravel()
+            current = states[self._index].reshape(self.family.variables.shape)
+            states[self._index] = _moved(self.family, current, self._unary, temperature, rng).ravel()
             return
         count = max(self._sets.max(), 0) + 1
         for chosen in rng.choice(count, min(count, _MOST_SETS), replace=False):
-            free = (self._sets == chosen) | (self._sets == _EVERY_SET)
+            free = (self._sets == chosen) | (self._sets == _EVERY_SET)  # (n, arity)
             rows = np.flatnonzero(free.any(axis=1))
             family = self.family[rows]
             free = free[rows]
-            own = states[family.variables]
-            pinned = np.arange(self._unary.shape[-1]) == own[..., None]
-            costs = np.where(pinned, 0.0, np.inf)
+
+            # Costs (n, arity, K) that pin each variable to its state, but for the conditionals of the free.
+            current = states[family.variables]
+            is_current = np.arange(self._unary.shape[-1]) == current[..., None]
+            costs = np.where(is_current, 0.0, np.inf)
             given = Conditionals(self._others, self._others.completed(states)).of(family.variables[free])
             costs[free, : given.shape[1]] = given
-            states[family.variables] = _moved(family, own, costs, temperature, rng)
+            states[family.variables] = _moved(family, current, costs, temperature, rng)
 
 
 def _moved(
@@ -68,7 +70,7 @@ def _moved(
 
 
 def moves_of(field: Field) -> list[Move]:
-    """Those of a field `for_conditionals`, with moves."""
+    """The moves of a field that was made by `for_conditionals(moves=True)`."""
     return [Move(field, plan) for plan in _plans(field)]
 
 
@@ -90,7 +92,7 @@ class _Plan:
     family: Family
     index: slice | np.ndarray  # of its variables, row by row
     others: Field | None  # the model without these rows; None if it does not touch them
-    sets: np.ndarray  # (n, arity)
+    sets: np.ndarray  # (n, arity) the set of each variable, if there are `others`
 
 
 @remembered
@@ -147,15 +149,18 @@ def _sets(others: Field, variables: np.ndarray) -> np.ndarray:
 
     size = len(others.cardinalities)
     (starts, cliques), count = memberships(others)
-    holds = csr_array((np.ones(len(cliques), bool), cliques, starts), (size, count))
-    affects = holds
+    # (variables, cliques): first those that a variable is in, and then those that it reaches by derivations.
+    affects = csr_array((np.ones(len(cliques), bool), cliques, starts), (size, count))
     if others.derivations:
         inputs = np.concatenate([each.inputs.ravel() for each in others.derivations])
         outputs = np.concatenate([each.outputs.repeat(each.inputs.shape[1]) for each in others.derivations])
         feeds = csr_array((np.ones(len(inputs), bool), (inputs, outputs)), (size, size))
-        while holds.nnz:
-            holds = feeds @ holds
-            affects = affects + holds
+        further = affects
+        while further.nnz:
+            further = feeds @ further
+            affects = affects + further
+
+    # Only the cliques that two or more of the variables affect keep any apart.
     affects = affects[variables.ravel()]
     joining = affects[:, np.flatnonzero(np.bincount(affects.indices, minlength=count) > 1)]
     sets = colour(Groups(joining.indptr, joining.indices), count)

@@ -5,7 +5,7 @@ from itertools import pairwise
 import numpy as np
 
 from msrf_graph.backends.gibbs import kernels
-from msrf_graph.backends.gibbs.schedule import Stage
+from msrf_graph.backends.gibbs.schedule import Stage, one_sweep
 from msrf_graph.backends.gibbs.state import Chain
 from msrf_graph.backends.shared import ejection
 from msrf_graph.backends.shared.colouring import colours_of
@@ -15,11 +15,16 @@ from msrf_graph.model.grouping import Groups, group
 from msrf_graph.model.memory import remembered_by_scopes
 
 NO_DRAWS = np.empty((0, 0), np.int32)
-UNSAVED = np.zeros(1, bool)
+
+Turns = list[list[np.ndarray]]
+"""A sweep as turns that come one after another, each a list of parts that can run at once.
+
+A part is like `Sites.colours`: the starts of some colours and their end, or the two ends of a piece of one.
+"""
 
 _BATCH_STATES = 512  # their weights stay in the nearest cache
 _MOST_PARTS = 16  # of one colour
-_PART_WORK = 1 << 16  # table entries read: about 100 microseconds, ten times what handing it over takes
+_PART_READS = 1 << 16  # of table entries: about 100 microseconds, ten times what handing them over takes
 _FEWEST_ATTEMPTS = 16  # ejection chains in a sweep; a larger model gets one for every two variables
 
 
@@ -34,7 +39,7 @@ class Sites:
     """Where each colour starts, in the order of a sweep, and last their end."""
     smallest_part: int = 1
     """What is worth a thread, counted as `colours` is."""
-    numbers: int = 0
+    random_numbers: int = 0
     """How many random numbers a sweep uses."""
 
     def __init__(self, field: Field, chain: Chain) -> None:
@@ -63,8 +68,13 @@ class Sites:
         """Bring its sums up to date."""
 
 
-def in_parts(sites: Sites) -> list[list[np.ndarray]]:
-    """A sweep as turns, whose parts can run at once: a large colour in pieces, or small ones together."""
+def in_one_part(sites: Sites) -> Turns:
+    """The whole sweep, for one thread."""
+    return [[sites.colours]]
+
+
+def in_parts(sites: Sites) -> Turns:
+    """A large colour is a turn, which is cut into parts. The small ones between those make one part."""
     colours = sites.colours
     turns = []
     done = 0
@@ -88,18 +98,20 @@ def _by_colour(field: Field) -> Groups:
     colours = colours_of(field)[variables]
     if field.derivations:
         alone = feeds(field)[variables]
-        colours[alone] = colours[~alone].max(initial=-1) + 1 + np.arange(np.count_nonzero(alone))
+        first_unused = colours[~alone].max(initial=-1) + 1
+        colours[alone] = first_unused + np.arange(np.count_nonzero(alone))
     starts, members = group(colours, int(colours.max(initial=-1)) + 1)
     return Groups(starts, variables[members].astype(np.uint32))
 
 
-class Order:
+class SweepOrder:
     """What the `GeneralSites` of all chains share: the variables that have a choice, in their order."""
 
     def __init__(self, field: Field) -> None:
         self.colours, self.variables = _by_colour(field)
         self.slow = np.flatnonzero(slow_variables(field)[: field.declared])
         self.fixed = np.empty(0, np.int64)
+        """The variables that have one allowed state, and are left out."""
         if field.unary.max(initial=0) == np.inf:
             free = field.allowed() > 1
             self.fixed = np.flatnonzero(~free[: field.declared])
@@ -109,20 +121,21 @@ class Order:
             self.variables = self.variables[kept]
         self.movable = ejection.movable(field)
         self.attempts = max(len(self.movable) // 2, min(2 * len(self.movable), _FEWEST_ATTEMPTS))
+        """The ejection chains in a sweep, which start from the `movable` variables."""
         self.most_states = int(field.cardinalities.max(initial=1))
         places = len(field.cliques.variables) + sum(family.variables.size for family in field.structured)
-        self.work = places * self.most_states + len(field.unary) + 1
+        self.sweep_reads = places * self.most_states + len(field.unary) + 1
 
 
 class GeneralSites(Sites):
     """Redraws from `Conditionals`, and ejection chains where there are hard constraints."""
 
-    def __init__(self, order: Order, field: Field, chain: Chain) -> None:
+    def __init__(self, order: SweepOrder, field: Field, chain: Chain) -> None:
         super().__init__(field, chain)
         self.slow = order.slow
         self.colours = order.colours
-        self.smallest_part = 1 + _PART_WORK * len(order.variables) // order.work
-        self.numbers = len(order.variables) + 1
+        self.smallest_part = 1 + _PART_READS * len(order.variables) // order.sweep_reads
+        self.random_numbers = len(order.variables) + 1
         self.conditionals = Conditionals(field, chain.states)
         self._order = order
         self._scratch = self._new_scratch()
@@ -131,9 +144,9 @@ class GeneralSites(Sites):
             self._walks = ejection.walks_among(field, order.movable, chain.reached)
 
     def _new_scratch(self) -> kernels.Scratch:
-        longest = max(_BATCH_STATES // self._order.most_states, 1)
-        weights = np.empty(longest * self._order.most_states)
-        return kernels.Scratch(weights, np.empty(longest, np.uint32), np.empty(longest, np.int64))
+        batch_size = max(_BATCH_STATES // self._order.most_states, 1)
+        weights = np.empty(batch_size * self._order.most_states)
+        return kernels.Scratch(weights, np.empty(batch_size, np.uint32), np.empty(batch_size, np.int64))
 
     def _run(
         self,
@@ -161,12 +174,13 @@ class GeneralSites(Sites):
         )
 
     def redraw(self, beta: float, sums: np.ndarray, colours: np.ndarray) -> None:
-        self._run(colours, self._new_scratch(), 0, Stage(np.array([beta]), UNSAVED, None), sums, NO_DRAWS)
+        scratch = self._new_scratch()  # other threads may be at other parts
+        self._run(colours, scratch, 0, one_sweep(beta), sums, NO_DRAWS)
 
     def end_sweep(self, beta: float, sums: np.ndarray) -> None:
         if self._walks is not None:
-            stage = Stage(np.array([beta]), UNSAVED, None)
-            self._run(self.colours[:1], self._scratch, self._order.attempts, stage, sums, NO_DRAWS)
+            no_colours = self.colours[:1]
+            self._run(no_colours, self._scratch, self._order.attempts, one_sweep(beta), sums, NO_DRAWS)
 
     def sweeps(self, stage: Stage, sums: np.ndarray, draws: np.ndarray) -> None:
         self._run(self.colours, self._scratch, self._order.attempts, stage, sums, draws)

@@ -1,7 +1,11 @@
 """Vectorised sweeps for models of binary variables and finite pair costs, on any graph.
 
-For such a model cost(x_v = 1) - cost(x_v = 0) = bias_v + sum_u coupling_vu x_u. Variables of one colour and
-degree, which do not touch, make up *blocks*, and a block is redrawn side by side in SIMD lanes.
+In such a model a variable has the *gap* cost(x_v = 1) - cost(x_v = 0) = bias_v + sum_u coupling_vu x_u, and
+
+    p(x_v = 1 | the rest) = 1 / (1 + exp(beta * gap))
+
+Variables of one colour and degree, which do not touch, make up *blocks*, and a block is redrawn side by side
+in SIMD lanes.
 """
 
 from itertools import pairwise
@@ -9,8 +13,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from msrf_graph.backends.gibbs.schedule import Stage
-from msrf_graph.backends.gibbs.sites import NO_DRAWS, UNSAVED, Sites
+from msrf_graph.backends.gibbs.schedule import Stage, one_sweep
+from msrf_graph.backends.gibbs.sites import NO_DRAWS, Sites
 from msrf_graph.backends.gibbs.state import Chain
 from msrf_graph.backends.shared.arrays import Incidence, incidence, runs_of
 from msrf_graph.backends.shared.colouring import colours_of
@@ -31,8 +35,8 @@ _CERTAIN = 1e30  # a bias that float32 can hold, in place of a larger one
 class Spins(NamedTuple):
     """Variables are renumbered by their place in `order`, and costs are in `unit`s."""
 
-    order: np.ndarray  # (V,)
-    colours: np.ndarray  # the first block of each, and last the number of blocks
+    order: np.ndarray  # (V,) the variable at each place
+    colours: np.ndarray  # (colours + 1,) the first block of each
     firsts: np.ndarray  # (blocks + 1,) each block's first place
     starts: np.ndarray  # (blocks + 1,) where it starts in the next two
     neighbours: np.ndarray  # uint32, each block's (degree, width)
@@ -53,34 +57,37 @@ def spins_of(field: Field, unit: float) -> Spins | None:
     degrees = np.diff(incident.starts).astype(np.int32)
     colours = colours_of(field)
 
-    # A key for each colour and degree that may occur. A hub makes the degrees large, but not many.
-    ranks = np.cumsum(np.bincount(degrees) > 0, dtype=np.int32)
-    keys = colours * ranks[-1] + ranks[degrees] - 1
-    cuts, order = group(keys, int(keys.max()) + 1)
-    cuts = np.unique(cuts)
-    blocks = [np.arange(start, stop, _WIDTH) for start, stop in pairwise(cuts)]
-    firsts = np.concatenate([*blocks, [len(order)]])
-    leaders = order[firsts[:-1]]
-
+    order, firsts = _in_blocks(colours, degrees)
+    leaders = order[firsts[:-1]]  # each has its block's colour and degree
     starts = starts_of(np.diff(firsts) * degrees[leaders])
     spins = Spins(
-        order,
-        np.searchsorted(colours[leaders], np.arange(colours.max() + 2)),
-        firsts,
-        starts,
-        np.empty(starts[-1], np.uint32),
-        np.empty(starts[-1], np.float32),
-        np.empty(0, np.int32),
-        np.zeros(len(order)),
-        unit,
+        order=order,
+        colours=np.searchsorted(colours[leaders], np.arange(colours.max() + 2)),
+        firsts=firsts,
+        starts=starts,
+        neighbours=np.empty(starts[-1], np.uint32),
+        couplings=np.empty(starts[-1], np.float32),
+        runs=np.empty(0, np.int32),
+        biases=np.zeros(len(order)),
+        unit=unit,
     )
     _fill(field.cliques, incident, spins, np.empty(len(order), np.uint32))
     return spins._replace(runs=runs_of(spins.neighbours))
 
 
+def _in_blocks(colours: np.ndarray, degrees: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """`Spins.order` and `Spins.firsts`: the variables by colour and then by degree, cut into blocks."""
+    # Degrees go by their rank among those that occur. A hub makes them large, but not many.
+    ranks = np.cumsum(np.bincount(degrees) > 0, dtype=np.int32)
+    keys = colours * ranks[-1] + ranks[degrees] - 1
+    cuts, order = group(keys, int(keys.max()) + 1)
+    firsts = [np.arange(start, stop, _WIDTH) for start, stop in pairwise(np.unique(cuts))]
+    return order, np.concatenate([*firsts, [len(order)]])
+
+
 @loop
 def _fill(cliques: Cliques, incident: Incidence, spins: Spins, places: np.ndarray) -> None:
-    """Write the neighbours, couplings and biases."""
+    """Write the neighbours, couplings and biases. `places` (V,) is scratch."""
     for place, variable in enumerate(spins.order):
         places[variable] = place
     for block in range(len(spins.firsts) - 1):
@@ -110,12 +117,14 @@ class _Lanes(NamedTuple):
 
 
 class SpinSites(Sites):
+    """Redraws of whole blocks. The chain's states and sums are brought up to date only when asked."""
+
     smallest_part = _PART_BLOCKS
 
     def __init__(self, spins: Spins, field: Field, chain: Chain) -> None:
         super().__init__(field, chain)
         self.colours = spins.colours
-        self.numbers = len(spins.order)
+        self.random_numbers = len(spins.order)
         self._spins = spins
         gaps = (field.unary[1::2] - field.unary[::2])[spins.order] / spins.unit + spins.biases
         self._lanes = _Lanes(
@@ -131,7 +140,7 @@ class SpinSites(Sites):
         _sweeps(self._spins, self._lanes, blocks, scratch, stage.betas, stage.saved, draws, keep, position)
 
     def redraw(self, beta: float, sums: np.ndarray, colours: np.ndarray) -> None:
-        self._run(colours, Stage(np.array([beta]), UNSAVED, None), sums, NO_DRAWS)
+        self._run(colours, one_sweep(beta), sums, NO_DRAWS)
 
     def end_sweep(self, beta: float, sums: np.ndarray) -> None:
         pass
@@ -144,11 +153,11 @@ class SpinSites(Sites):
 
     def end_stage(self, sweeps: int, sums: np.ndarray) -> None:
         if len(sums):
-            _hand_over(self._spins.order, self._lanes.on, sweeps, sums)
+            _add_to_sums(self._spins.order, self._lanes.on, sweeps, sums)
 
 
 @loop
-def _hand_over(order: np.ndarray, on: np.ndarray, sweeps: int, sums: np.ndarray) -> None:
+def _add_to_sums(order: np.ndarray, on: np.ndarray, sweeps: int, sums: np.ndarray) -> None:
     for place, variable in enumerate(order):
         sums[2 * variable] += sweeps - on[place]
         sums[2 * variable + 1] += on[place]
@@ -165,7 +174,7 @@ def _add_neighbours(spins: Spins, values: np.ndarray, start: int, width: int, ga
         some = gaps[lane:]
         couplings = spins.couplings[start + lane :]
         places = spins.neighbours[start + lane :]
-        if run > 0:
+        if run > 0:  # the neighbours lie side by side
             beside = values[places[0] :]
             for i in range(count):
                 some[i] += couplings[i] * beside[i]
@@ -188,7 +197,7 @@ def _redraw_block(
     for start in range(spins.starts[block], spins.starts[block + 1], width):
         _add_neighbours(spins, lanes.values, start, width, gaps)
 
-    chances = gaps  # of being on
+    chances = gaps  # of being on. The exponent is never positive, so nothing overflows
     for i in range(width):
         odds = exp(-abs(beta * gaps[i]))
         chances[i] = (odds if gaps[i] > 0 else one) / (one + odds)
@@ -215,12 +224,12 @@ def _sweeps(
 ) -> None:
     """A sweep at each inverse temperature, over the blocks from blocks[0] to blocks[-1]."""
     row = 0
-    for turn in range(len(betas)):
-        beta = np.float32(betas[turn] * spins.unit)
+    for sweep in range(len(betas)):
+        beta = np.float32(betas[sweep] * spins.unit)
         for block in range(blocks[0], blocks[-1]):
             _redraw_block(spins, lanes, block, scratch, beta, keep, position)
         position += len(spins.order)
-        if saved[turn]:
+        if saved[sweep]:
             for place in range(len(spins.order)):
                 draws[row, spins.order[place]] = lanes.values[place]
             row += 1

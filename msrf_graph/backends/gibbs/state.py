@@ -16,7 +16,10 @@ _LEAST_WEIGHT = 1e-300  # in place of 0, since the constraints may need a state 
 
 
 class Cold(NamedTuple):
-    """A chain is quenched before its first sweep. It then takes any `guess` that is under `margin` higher."""
+    """How a chain starts at low energy. It is *quenched*, or cooled quickly, before its first sweep.
+
+    It then jumps to the `guess` (V,), unless the energy there is higher by `margin` or more.
+    """
 
     guess: np.ndarray | None = None
     margin: float = 0.0
@@ -33,26 +36,30 @@ class Chain:
     reached: np.ndarray  # (states,) whether an ejection chain has found a way to it
     draws: list[np.ndarray] = attrs.Factory(list)  # each (n, V)
     energies: list[float] = attrs.Factory(list)  # after each stage
-    best: np.ndarray = attrs.Factory(
-        lambda: np.empty(0)
-    )  # in annealing, the states of the lowest energy so far
-    lowest: float = np.inf
+    best: np.ndarray = attrs.Factory(lambda: np.empty(0))  # (V,) in annealing, the best states so far
+    best_energy: float = np.inf
     cold: Cold | None = None  # None if it is to start as it is
 
 
 def init(field: Field, states: np.ndarray, rng: np.random.Generator) -> Chain:
     """A chain at allowed states, with a random stream of its own."""
     size = len(field.unary)
-    own = np.random.default_rng(stream(rng))
-    return Chain(np.array(states, np.int32), own, stream(own), np.zeros((2, size)), np.zeros(size, bool))
+    own_rng = np.random.default_rng(stream(rng))
+    return Chain(
+        states=np.array(states, np.int32),
+        rng=own_rng,
+        position=stream(own_rng),
+        sums=np.zeros((2, size)),
+        reached=np.zeros(size, bool),
+    )
 
 
 def starts(
     field: Field, count: int, given: ByNode | Sequence[ByNode] | None, rng: np.random.Generator
 ) -> list[np.ndarray]:
     """Allowed states for so many chains, from the backend's `init`."""
-    if isinstance(given, Sequence) and given and all(isinstance(own, Mapping) for own in given):
-        found = [states_of(field, own) for own in given]
+    if isinstance(given, Sequence) and given and all(isinstance(start, Mapping) for start in given):
+        found = [states_of(field, start) for start in given]
         if len(found) != count or max(map(field.energy, found)) == np.inf:
             raise ModelError(f"a list for init needs an allowed assignment for each of the {count} chains")
         return found
@@ -60,14 +67,17 @@ def starts(
 
 
 def _searched(field: Field, count: int, given: Any, rng: np.random.Generator) -> list[np.ndarray]:
-    """Drawn from the `given` distributions. With none, in opposite pairs, so that sticking shows."""
+    """Allowed states that are drawn from the `given` distributions, or else uniformly.
+
+    Uniform starts come in pairs with opposite preferences, so that chains which are stuck will disagree.
+    """
     size = len(field.unary)
     preferences = np.empty(0)
     found = []
     for index in range(count):
         if given is not None:
             weights = np.maximum(starting_weights(field, given), _LEAST_WEIGHT)
-            preferences = -np.log(weights) - rng.gumbel(size=size)
+            preferences = -np.log(weights) - rng.gumbel(size=size)  # the least is then a draw by the weights
         elif index % 2:
             preferences *= -1
         else:

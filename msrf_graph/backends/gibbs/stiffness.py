@@ -15,7 +15,7 @@ from itertools import cycle, islice
 import attrs
 import numpy as np
 
-from msrf_graph.backends.gibbs.schedule import HEAT, family_ranges
+from msrf_graph.backends.gibbs.temperature import HEAT, family_ranges
 from msrf_graph.backends.shared.conditionals import Conditionals
 from msrf_graph.backends.shared.descent import descend
 from msrf_graph.backends.shared.feasibility import plain_sums
@@ -25,7 +25,7 @@ from msrf_graph.model.family import Family, Sums
 from msrf_graph.model.field import Field
 from msrf_graph.model.memory import Memory
 
-# In typical costs. Tables get more room, since a strong coupling of neighbours is no constraint.
+# A term is stiff from so many typical costs. For tables it is more, since a strong coupling is no constraint.
 _STIFF = 3.0
 _STIFF_TABLE = 10.0
 
@@ -45,25 +45,26 @@ def cross(field: Field, ends: list[np.ndarray], anneal: Anneal, sweeps: int) -> 
     low, high, _ = field.ranges()
     if not (high > low).any() and not unary_ranges(field).any():  # nothing is small beside the families
         return ends, ""
-    small = typical_cost(field)
-    hard = _hardened(field, np.array(ends), small)
+    typical = typical_cost(field)
+    hard = _hardened(field, np.array(ends), typical)
     if hard is not None:
-        pairs = zip(ends, anneal(hard, ends, HEAT * small))
+        pairs = zip(ends, anneal(hard, ends, HEAT * typical))
         ends = [min(old, descend(field, new), key=field.energy) for old, new in pairs]
 
     # A term on many variables can freeze a chain anywhere. Then only agreement shows that none has.
     if not field.structured and not field.derivations:
         return ends, ""
-    if hard is None and not _has_stiff_family_without_totals(field, small):
+    if hard is None and not _has_stiff_family_without_totals(field, typical):
         return ends, ""
-    if not _agree(field, ends, small):
-        ends = in_parallel(partial(_descend_by_pairs, field, _LEAST_GAIN * small, sweeps), ends)
-    return ends, "" if _agree(field, ends, small) else _STUCK
+    if not _agree(field, ends, typical):
+        ends = in_parallel(partial(_descend_by_pairs, field, _LEAST_GAIN * typical, sweeps), ends)
+    advice = "" if _agree(field, ends, typical) else _STUCK
+    return ends, advice
 
 
-def _agree(field: Field, ends: list[np.ndarray], small: float) -> bool:
+def _agree(field: Field, ends: list[np.ndarray], typical: float) -> bool:
     energies = list(map(field.energy, ends))
-    return len(ends) > 1 and max(energies) - min(energies) <= small * (1 + _AGREEMENT * field.declared)
+    return len(ends) > 1 and max(energies) - min(energies) <= typical * (1 + _AGREEMENT * field.declared)
 
 
 def _descend_by_pairs(field: Field, least_gain: float, trials: int, states: np.ndarray) -> np.ndarray:
@@ -71,7 +72,7 @@ def _descend_by_pairs(field: Field, least_gain: float, trials: int, states: np.n
     conditionals = Conditionals(field, states.copy())
     states = conditionals.states
     variables = np.arange(field.declared)
-    failures = 0
+    failures = 0  # in a row
     for variable in islice(cycle(range(field.declared)), trials):
         if failures == field.declared:
             break
@@ -96,25 +97,25 @@ def _descend_by_pairs(field: Field, least_gain: float, trials: int, states: np.n
     return descend(field, states)
 
 
-def _hardened(field: Field, ends: np.ndarray, small: float) -> Field | None:
+def _hardened(field: Field, ends: np.ndarray, typical: float) -> Field | None:
     """The field, with no term allowed far above what it costs at the chains' `ends` (chains, V).
 
     It is None if nothing is stiff. Where it allows a configuration, the energy is `field`'s.
     """
-    unary = _hardened_unary(field, ends, _STIFF * small)
-    costs = _hardened_tables(field, ends, _STIFF_TABLE * small)
-    families = tuple(_hardened_family(family, ends, _STIFF * small) for family in field.structured)
+    unary = _hardened_unary(field, ends, _STIFF * typical)
+    costs = _hardened_tables(field, ends, _STIFF_TABLE * typical)
+    families = tuple(_hardened_family(family, ends, _STIFF * typical) for family in field.structured)
     if unary is field.unary and costs is field.cliques.costs and families == field.structured:
         return None
     cliques = field.cliques._replace(costs=costs)
     return attrs.evolve(field, unary=unary, cliques=cliques, structured=families, memory=Memory.empty())
 
 
-def _has_stiff_family_without_totals(field: Field, small: float) -> bool:
+def _has_stiff_family_without_totals(field: Field, typical: float) -> bool:
     """Such a family cannot be hardened."""
     if all(plain_sums(family) is not None for family in field.structured):
         return False
-    return bool(np.median(family_ranges(field)) > _STIFF_TABLE * small)
+    return bool(np.median(family_ranges(field)) > _STIFF_TABLE * typical)
 
 
 def _walled(costs: np.ndarray, ceilings: np.ndarray) -> np.ndarray:
@@ -138,9 +139,9 @@ def _hardened_tables(field: Field, ends: np.ndarray, gap: float) -> np.ndarray:
     low, high, _ = field.ranges()
     if not (high - low > gap).any():
         return cliques.costs
-    needed = np.where(cliques.weights > 0, gap / cliques.weights, np.inf) + np.max(
-        [cliques.costs[Conditionals(field, states).now.codes] for states in ends], axis=0
-    )
+    at_ends = [cliques.costs[Conditionals(field, states).now.codes] for states in ends]  # (chains, C)
+    headroom = np.where(cliques.weights > 0, gap / cliques.weights, np.inf)
+    needed = headroom + np.max(at_ends, axis=0)
     ceilings = np.full(len(cliques.tables), -np.inf)
     np.maximum.at(ceilings, cliques.kinds, needed)
     return _walled(cliques.costs, ceilings.repeat(np.diff(cliques.tables, append=len(cliques.costs))))
@@ -154,8 +155,8 @@ def _hardened_family(family: Family, ends: np.ndarray, gap: float) -> Family:
     plain = _Totals(family.variables, sums.slots, sums.terms, sums.costs)
     totals = np.array([plain.totals(states[family.variables]) for states in ends])  # (chains, n, m)
     ceilings = plain.costs_at(totals).max(axis=0) + gap
-    stride = int(sums.terms.max(initial=0))
-    nearby = plain.costs_at(np.concatenate([totals - stride, totals + stride]))
+    largest_term = int(sums.terms.max(initial=0))
+    nearby = plain.costs_at(np.concatenate([totals - largest_term, totals + largest_term]))
     is_stiff = ((nearby > ceilings) & (nearby < np.inf)).any(axis=0)
     if not is_stiff.any():
         return family
@@ -164,7 +165,7 @@ def _hardened_family(family: Family, ends: np.ndarray, gap: float) -> Family:
 
 @attrs.frozen(eq=False)
 class _Totals(Family):
-    """A family that is nothing but its `Sums`."""
+    """A family that is nothing but its `Sums`: n cliques with m totals each."""
 
     slots: np.ndarray
     terms: np.ndarray
@@ -184,5 +185,6 @@ class _Totals(Family):
         return np.where(adds_to, self.terms[chosen][..., None], 0).sum(axis=-2).astype(np.int64)
 
     def costs_at(self, totals: np.ndarray) -> np.ndarray:
+        """Totals (..., n, m) -> their costs (..., n, m)."""
         count, slots, length = self.costs.shape
         return self.costs[np.arange(count)[:, None], np.arange(slots), totals.clip(0, length - 1)]
