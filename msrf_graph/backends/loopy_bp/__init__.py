@@ -5,6 +5,16 @@ In costs, with b_v = unary_v + sum_f m_fv the belief of variable v:
     m_fv(x) = -ln sum exp(-(cost_f + sum over f's other variables u of (b_u - m_fu)))
 
 Max-product takes the minimum in place of -ln sum exp. On a tree the fixed point is exact.
+
+A run serves several *rows* of evidence at once: models that differ only in their unary costs.
+
+    messages, layout   the messages and beliefs, and how they lie in memory
+    tables, odds       the update for cliques with tables; `odds` is quicker for binary pairs
+    families           the update for families that send their own messages
+    damping            how a message moves towards its new value
+    convergence        when to stop, judged by the model's `couplings`
+    stability          whether the fixed point can be trusted
+    answers            marginals, ln Z by `bethe`, and an assignment by `decoding` or after `rescaling`
 """
 
 import functools
@@ -48,7 +58,9 @@ def update(messages: Messages, rows: np.ndarray, damping: float) -> list[float]:
 
     changes = each_part(renew, layout.parts, layout.work)
     messages.add_up(rows)  # b_v = unary_v + sum_f m_fv
-    return functools.reduce(np.maximum, changes).tolist() if changes else [0.0] * len(rows)
+    if not changes:  # there are no cliques
+        return [0.0] * len(rows)
+    return functools.reduce(np.maximum, changes).tolist()
 
 
 @attrs.frozen
@@ -79,17 +91,15 @@ class LoopyBP(Iterative):
     def rows(self, field: Field, unaries: np.ndarray, query: str) -> list[Solution] | None:
         minimise = query == "most_probable"
         expanded = field.expanded(sends_messages, minimise)
-        if couplings_of(
-            expanded
-        ).is_large_and_soft:  # each row has its own precision, and work for all threads
-            return None
+        if couplings_of(expanded).is_large_and_soft:
+            return None  # each row then has its own precision, and enough work for all threads
         layout = layout_of(expanded, minimise, np.float64, 1.0)
         batches = np.array_split(unaries, layout.count_batches(len(unaries)))
 
         def solve(batch: np.ndarray) -> list[Solution]:
             return _Propagation(self, list(map(field.with_unary, batch)), query).run().solutions()
 
-        solutions = [solution for own in in_parallel(solve, batches) for solution in own]
+        solutions = [solution for solved in in_parallel(solve, batches) for solution in solved]
         if expanded is field:
             return solutions
         kept = len(field.cardinalities) if minimise else len(field.unary)  # the rest are the expansion's
@@ -112,7 +122,7 @@ class _Propagation(Run):
         self.messages = Messages(self.fields, self.rules, self.minimise)
         if settings.init is not None:
             self.messages.lean_towards(starting_weights(self.fields[0], settings.init))
-        self.running = np.arange(len(fields))
+        self.running = np.arange(len(fields))  # the rows that have not stopped
         self.progress = list(map(Progress, self.fields, self.rules, self.messages.sent))
         self.iteration = 0
 
@@ -135,17 +145,20 @@ class _Propagation(Run):
         return self.solutions()[0]
 
     def solutions(self) -> list[Solution]:
-        finished = [self._by_two_passes(row) for row in range(len(self.fields))]
-        exact_answers = [answer for answer in finished if answer is not None]
-        found = exact_answers if len(exact_answers) == len(finished) else self._answers()
+        """One for each row. Where two passes have found a row's fixed point, they replace its messages."""
+        exact_answers = [self._by_two_passes(row) for row in range(len(self.fields))]
+        approximate = self._answers() if None in exact_answers else []
         solutions = []
-        for exact, answer, progress in zip(finished, found, self.progress):
-            trace = progress.trace
-            values, log_z, doubt = exact or answer
-            advice = doubt or _advice(trace[-1])
-            converged = (progress.converged and not doubt) or exact is not None
+        for row, (exact, progress) in enumerate(zip(exact_answers, self.progress)):
+            answer = exact or approximate[row]
             solutions.append(
-                Solution(values, converged=converged, log_z=log_z, trace=tuple(trace), advice=advice)
+                Solution(
+                    answer.values,
+                    converged=exact is not None or (progress.converged and not answer.doubt),
+                    log_z=answer.log_z,
+                    trace=tuple(progress.trace),
+                    advice=answer.doubt or _advice(progress.trace[-1]),
+                )
             )
         return solutions
 
@@ -165,16 +178,17 @@ class _Propagation(Run):
             if not len(variables):
                 continue
             iterate = functools.partial(self._iterate, row)
-            if not stability.is_stable(
-                self.messages, row, variables, max(progress.trace[-1], rule.noise), iterate
-            ):
+            noise = max(progress.trace[-1], rule.noise)
+            if not stability.is_stable(self.messages, row, variables, noise, iterate):
                 found[row] = found[row]._replace(doubt=stability.UNSTABLE)
         return found
 
     def _iterate(self, row: int, least_damping: float) -> float:
-        return update(self.messages, np.array([row]), max(float(self.settings.damping), least_damping))[0]
+        damping = max(float(self.settings.damping), least_damping)
+        return update(self.messages, np.array([row]), damping)[0]
 
     def _by_two_passes(self, row: int) -> Answer | None:
+        """The exact answer, if the default iterations did not suffice and the graph has no loop."""
         if self.done and self.settings.iterations is None and not self.progress[row].converged:
             return answers.by_two_passes(self.fields[row], self.query)
         return None
@@ -196,7 +210,10 @@ def _advice(change: float) -> str:
 
 
 def _pruned(field: Field) -> Field:
-    """Families with nothing but soft evidence, as in a code, seldom have a state to lose."""
+    """The field without the states that its hard tables and evidence rule out.
+
+    Families with nothing but soft evidence, as in a code, seldom have a state to lose, and are not tried.
+    """
     if field.ranges().hard.any() or field.unary.max(initial=0) == np.inf:
         return prune(field)
     return field

@@ -12,7 +12,7 @@ from msrf_graph.backends.loopy_bp.convergence import StoppingRule
 from msrf_graph.backends.loopy_bp.couplings import couplings_of, has_no_loop, only_forbids
 from msrf_graph.backends.loopy_bp.decoding import decode
 from msrf_graph.backends.loopy_bp.messages import Messages, normalised
-from msrf_graph.backends.loopy_bp.tempering import tempered
+from msrf_graph.backends.loopy_bp.rescaling import rescaled
 from msrf_graph.backends.shared.arrays import cheapest
 from msrf_graph.backends.shared.feasibility import allowed_states, refute
 from msrf_graph.backends.shared.feasibility.parities import checks_of
@@ -27,7 +27,7 @@ _WIDEST_TIE = 0.1  # of a unit
 
 
 class Answer(NamedTuple):
-    values: np.ndarray
+    values: np.ndarray  # flat marginals, or states (V,)
     log_z: float | None = None
     doubt: str = ""  # why a fixed point is not to be trusted
 
@@ -37,10 +37,10 @@ def marginals(fields: list[Field], messages: Messages, query: str) -> list[Answe
     beliefs, lows = messages.flat_beliefs()
     probabilities, log_totals = normalised(messages.field.offsets, beliefs)
     log_zs = bethe.log_partition(messages, log_totals - lows, is_asked_for=query == "log_partition")
-    for field, own in zip(fields, beliefs):
-        refute(field, own)
+    for field, row_beliefs in zip(fields, beliefs):
+        refute(field, row_beliefs)
     if log_zs is None:
-        return [Answer(own) for own in probabilities]
+        return list(map(Answer, probabilities))
     return list(map(Answer, probabilities, log_zs.tolist()))
 
 
@@ -56,31 +56,44 @@ def assignments(
     Rows on which max-product has found none get a second try, if there is a `sum_product` to run.
     """
     beliefs, _ = messages.flat_beliefs()
-    found: dict[int, np.ndarray] = {}
+    found: dict[int, Answer] = {}
     second_tries: dict[int, Field] = {}
-    doubts = [""] * len(fields)
-    for row, (field, rule, own) in enumerate(zip(fields, rules, beliefs)):
-        tie = min(_TIE * rule.tolerance, _WIDEST_TIE) * rule.unit if converged[row] else None
-        if tie is not None and np.count_nonzero(own <= tie) == len(field.cardinalities):
-            states = field.derive(cheapest(field.offsets, own))
-            if field.energy(states) < np.inf:  # at a fixed point with no ties, no single move improves it
-                found[row] = states
+    for row, (field, rule) in enumerate(zip(fields, rules)):
+        tie = None  # unsettled beliefs tell nothing by their ties
+        if converged[row]:
+            tie = min(_TIE * rule.tolerance, _WIDEST_TIE) * rule.unit
+            states = _untied_optimum(field, beliefs[row], tie)
+            if states is not None:
+                found[row] = Answer(states)
                 continue
-        states = decode(messages, row, own, tie)
-        warm = (
-            tempered(field) if sum_product and field.structured and field.energy(states) == np.inf else None
-        )
-        if warm is None:
-            found[row] = _rounded(field, own, states)
-            if tie is not None and stability.is_unguided(field, own, tie, found[row]):
-                doubts[row] = stability.TIED
-        else:
-            second_tries[row] = warm
+
+        states = decode(messages, row, beliefs[row], tie)
+        if sum_product and field.structured and field.energy(states) == np.inf:
+            for_sum_product = rescaled(field)
+            if for_sum_product is not None:
+                second_tries[row] = for_sum_product
+                continue
+
+        states = _rounded(field, beliefs[row], states)
+        is_unguided = tie is not None and stability.is_unguided(field, beliefs[row], tie, states)
+        found[row] = Answer(states, doubt=stability.TIED if is_unguided else "")
+
     if sum_product and second_tries:
         beliefs, _ = sum_product(list(second_tries.values())).flat_beliefs()
-        for row, own in zip(second_tries, beliefs):
-            found[row] = _rounded(fields[row], own)
-    return [Answer(found[row], doubt=doubt) for row, doubt in enumerate(doubts)]
+        for row, row_beliefs in zip(second_tries, beliefs):
+            found[row] = Answer(_rounded(fields[row], row_beliefs))
+    return [found[row] for row in range(len(fields))]
+
+
+def _untied_optimum(field: Field, beliefs: np.ndarray, tie: float) -> np.ndarray | None:
+    """Each variable's best state, if none ties and they are allowed together.
+
+    At a fixed point, no single move improves such an assignment.
+    """
+    if np.count_nonzero(beliefs <= tie) != len(field.cardinalities):
+        return None
+    states = field.derive(cheapest(field.offsets, beliefs))
+    return states if field.energy(states) < np.inf else None
 
 
 def _rounded(field: Field, beliefs: np.ndarray, *proposals: np.ndarray) -> np.ndarray:

@@ -1,8 +1,12 @@
 """The Bethe estimate: ln Z = sum over cliques of ln Z_f - sum over variables of (degree_v - 1) ln Z_v.
 
 Z_v sums exp(-belief) over a variable's states. Z_f sums exp(-(cost + incoming)) over a clique's
-configurations, and an exact message holds all of that sum but one variable. A family may add constants to its
-messages, so they are trusted only after a trial. Its `posterior` comes first, and the chain rule last.
+configurations. For a family, Z_f is found in the first of these ways that it allows:
+
+1. From its `posterior`.
+2. From one message, which holds all of that sum but one variable. A family may add constants to its
+   messages, so this is trusted only after a trial against the third way.
+3. By the chain rule of probability, which takes a call for each variable of the clique.
 """
 
 import numpy as np
@@ -16,7 +20,7 @@ from msrf_graph.errors import ImpossibleEvidence
 from msrf_graph.model.family import Costs, Family
 
 _AXES_TRIED = 3  # the trial leaves so many axes open, so that it takes a few calls at any arity
-_AGREEMENT = 1e-9
+_AGREEMENT = 1e-9  # relative; a larger difference between the two ways is no rounding
 _CHEAP_CHAIN = 32  # axes; the chain rule takes a call for each, and a run of BP about so many
 
 
@@ -41,7 +45,8 @@ def log_partition(messages: Messages, log_normalisers: np.ndarray, is_asked_for:
     if cliques.min() == -np.inf:  # a clique allows nothing that its variables do
         raise ImpossibleEvidence
     variables = ((couplings_of(field).degrees - 1) * log_normalisers).sum(axis=1)
-    return cliques - variables - (field.constant + messages.floors + field.ranges().low.sum())
+    taken_off = field.constant + messages.unary_minima + field.ranges().low.sum()
+    return cliques - variables - taken_off
 
 
 def _of_family(
@@ -64,7 +69,10 @@ def _through_first_axis(family: Family, incoming: np.ndarray) -> np.ndarray:
 
 
 def _by_chain_rule(family: Family, incoming: np.ndarray) -> np.ndarray:
-    """Z = exp(-cost(x)) / p(x) for any x. Variables are pinned in turn, and messages give their p."""
+    """ln Z_f (n,), given `incoming` (n, arity, K). Z = exp(-cost(x)) / p(x) for any x.
+
+    Each variable in turn is pinned at its best state, whose probability given those before is in its message.
+    """
     count = len(incoming)
     cliques = np.arange(count)
     pinned = incoming.copy()
@@ -94,8 +102,8 @@ def _passes_trial(family: Family, lacking: np.ndarray) -> bool:
 
 def _beliefs(family: Family, incoming: np.ndarray, axis: int) -> np.ndarray:
     """Costs (n, K) of one axis's states."""
-    own = incoming[:, axis]
-    return np.where(own < np.inf, family.messages(incoming, False)[:, axis], 0) + own
+    received = incoming[:, axis]
+    return np.where(received < np.inf, family.messages(incoming, False)[:, axis], 0) + received
 
 
 def _log_sum(costs: np.ndarray) -> np.ndarray:

@@ -29,7 +29,9 @@ _LARGE_TOLERANCE = 1e-4
 _ROUNDINGS = 4  # a message's rounding error, in units of its belief's last digit
 _MOST_ROUNDED = 1000.0  # units of a belief; the rounding of a larger one excuses no larger change
 _WORST_SINGLE_ERROR = 1e-3  # how far rounding to float32 may move a belief
-_LONGEST_WAIT = 8  # iterations for messages to regain a floor; they may be sinking to a fixed point
+_FIRST_WAIT = 2  # iterations for messages to regain a baseline, before a new one is taken,
+_LONGEST_WAIT = 8  # and the most that this doubles to; they may be sinking to a fixed point
+_MOST_SLACK = 0.5  # of a message, by which it may be under its baseline at any tolerance
 _EPSILON = {np.float32: 2.0**-23, np.float64: 2.0**-52}
 
 
@@ -45,6 +47,7 @@ class StoppingRule(NamedTuple):
     negligible: float  # in units: how far a state's belief must be above the best to have no say
 
     def converged(self, changes: Sequence[float], damping: float) -> bool:
+        """Whether the distance is within the tolerance, given each iteration's largest change."""
         change = changes[-1]
         if change <= self.noise:
             return True
@@ -63,34 +66,37 @@ class Progress:
         self.converged = False
         self._rule = rule
         self._sent = sent
-        self._hides_changes = couplings_of(field).strongest == np.inf
-        self._floor: np.ndarray | None = None
+        self._hides_changes = couplings_of(field).strongest == np.inf  # those of negligible states
+        self._baseline: np.ndarray | None = None
         self._waited = 0
         self._patience = 0
 
     def note(self, change: float, damping: float, may_converge: bool) -> None:
+        """Take an iteration's largest change into account."""
         self.trace.append(change)
         if not (may_converge and self._rule.converged(self.trace, damping)):
             self.converged = False
-            self._floor = None
+            self._baseline = None
         elif not self.converged:
             self.converged = not self._hides_changes or self._nothing_gains()
 
     def _nothing_gains(self) -> bool:
-        if self._floor is None:
-            self._lay_floor(patience=2)
+        """Whether no message is lower than its *baseline*: its value at an earlier quiet iteration."""
+        if self._baseline is None:
+            self._take_baseline(_FIRST_WAIT)
             return False
-        if (self._sent >= self._floor).all():
+        if (self._sent >= self._baseline).all():
             return True
         self._waited += 1
         if self._waited == self._patience:
-            self._lay_floor(min(2 * self._patience, _LONGEST_WAIT))
+            self._take_baseline(min(2 * self._patience, _LONGEST_WAIT))
         return False
 
-    def _lay_floor(self, patience: int) -> None:
+    def _take_baseline(self, patience: int) -> None:
         """The messages as they are, less what the tolerance allows. Log odds may be negative."""
-        slack = min(self._rule.tolerance + self._rule.noise, 0.5)
-        self._floor = np.minimum(self._sent * (1 - slack), self._sent * (1 + slack)) - slack * self._rule.unit
+        slack = min(self._rule.tolerance + self._rule.noise, _MOST_SLACK)
+        lowered = np.minimum(self._sent * (1 - slack), self._sent * (1 + slack))
+        self._baseline = lowered - slack * self._rule.unit
         self._waited = 0
         self._patience = patience
 
@@ -111,25 +117,23 @@ def stopping_rule(field: Field, minimise: bool, tolerance: float | None) -> Stop
         negligible = math.log(max(len(field.unary), 1) / min(aim, 1))  # all such states weigh under `aim`
     roundings = _ROUNDINGS * couplings.family_arity * (1 + min(reach(field) / unit, _MOST_ROUNDED))
 
+    # Single precision is for large models, where neither its range nor its rounding can spoil the answer.
     single = couplings.is_large_and_soft and aim >= _LARGE_TOLERANCE and single_is_safe(field, unit)
     if not minimise:
         single = single and couplings.strongest < SAFE_RANGE
     if tolerance != 0:
         single = single and roundings * _EPSILON[np.float32] * couplings.degree * memory < _WORST_SINGLE_ERROR
     real = np.float32 if single else np.float64
-    return StoppingRule(unit, real, aim, couplings.degree, memory, roundings * _EPSILON[real], negligible)
+    noise = roundings * _EPSILON[real]
+    return StoppingRule(unit, real, aim, couplings.degree, memory, noise, negligible)
 
 
 def _unit(field: Field) -> float:
     """The typical cost; or that of the families, if nothing else has any."""
     unit = cost_unit(field)
-    if (
-        unit == 1
-        and field.structured
-        and not couplings_of(field).total_range
-        and not unary_ranges(field).any()
-    ):
-        ranges = family_ranges(field, True)
-        if ranges.any():
-            return float(np.median(ranges[ranges > 0]))
-    return unit
+    if unit != 1 or not field.structured:
+        return unit
+    if couplings_of(field).total_range or unary_ranges(field).any():
+        return unit
+    ranges = family_ranges(field, True)
+    return float(np.median(ranges[ranges > 0])) if ranges.any() else unit

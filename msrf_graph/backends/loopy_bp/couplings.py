@@ -35,7 +35,8 @@ def couplings_of(field: Field) -> Couplings:
     strongest = float(ranges.max(initial=0)) if is_soft else np.inf
     degree = int(degrees.max(initial=1))
     # A message hears from so many others, and passes on at most tanh(range / 2) of a change in each.
-    heard = (max((len(kind.shape) for kind in field.kinds), default=1) - 1) * (degree - 1)
+    arity = max((len(kind.shape) for kind in field.kinds), default=1)
+    heard = (arity - 1) * (degree - 1)
     return Couplings(
         is_large_and_soft=is_soft and bool((degrees * field.cardinalities).sum() >= _LARGE_MODEL),
         strongest=strongest,
@@ -56,6 +57,7 @@ def family_ranges(field: Field, minimise: bool) -> np.ndarray:
 
 
 def _ranges(field: Field, family: Family, minimise: bool) -> np.ndarray:
+    """(n,) for a family of n cliques."""
     nothing = np.ascontiguousarray(field.gather(np.zeros(len(field.unary)), family.variables))
     sent = checked(family, nothing, family.messages(nothing, minimise))
     is_finite = (nothing == 0) & np.isfinite(sent)
@@ -86,16 +88,16 @@ def has_no_loop(field: Field) -> bool:
     members = _members(field)
     kept = is_free[members]
     graph = coo_array((np.ones(edges), (members[kept], owners[kept])), shape=(nodes, nodes))
-    return bool(edges == nodes - connected_components(graph, directed=False)[0])
+    components, _ = connected_components(graph, directed=False)
+    return bool(edges == nodes - components)  # as in any forest
 
 
 def _members(field: Field) -> np.ndarray:
     """The scopes of all cliques, end to end."""
     if not field.structured:
         return field.cliques.variables
-    return np.concatenate(
-        [field.cliques.variables, *(family.variables.ravel() for family in field.structured)]
-    )
+    of_families = [family.variables.ravel() for family in field.structured]
+    return np.concatenate([field.cliques.variables, *of_families])
 
 
 def _count_cliques(field: Field) -> int:

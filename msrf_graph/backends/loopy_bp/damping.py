@@ -30,25 +30,28 @@ def step_of(limits: np.ndarray, damping: float) -> Step:
 
 @loop
 def damp(size: int, step: Step, new: np.ndarray, excesses: np.ndarray, old: np.ndarray) -> int:
-    """Move `old` towards `new`, and return the `rank` of the largest relative difference between them.
+    """Move `old` towards `new`, and return the largest relative difference between them, `as_bits`.
 
     `excesses` say how far each state's belief is above its variable's best. A state that is negligible both
     before and after alters no probability, and so is no change.
+
+    The loop has `&` for `and`, and no `min` of floats, so that it has no branch and vectorises.
     """
     zero = old.dtype.type(0)
-    largest = rank(zero)
+    largest = as_bits(zero)
     for i in range(size):
         before = old[i]
         target = step.ceiling if (step.ceiling < new[i]) & (new[i] < np.inf) else new[i]
         change = abs(target - before) / (step.unit + (target if target < before else before))
         gain = before - target if target < before else zero
-        is_idle = excesses[i] - gain > step.negligible
-        largest = max(largest, rank(change if (change > 0) & (not is_idle) else zero))  # inf - inf is NaN
+        is_negligible = excesses[i] - gain > step.negligible
+        counts = (change > 0) & (not is_negligible)  # the change from inf to inf is NaN, which fails this
+        largest = max(largest, as_bits(change if counts else zero))
         old[i] = target + step.damping * (before - target) if target + before < np.inf else target
     return largest
 
 
-def rank(number: Any) -> Any:
+def as_bits(number: Any) -> Any:
     """The bits of a float that is not negative, as an integer.
 
     Their order is the same. A loop that seeks the largest integer vectorises, and one for floats does not.
@@ -56,8 +59,8 @@ def rank(number: Any) -> Any:
     return number.view(f"i{number.itemsize}")
 
 
-@overload(rank, jit_options=INLINED)
-def _rank(number: Any) -> Callable[[Any], Any]:
+@overload(as_bits, jit_options=INLINED)
+def _as_bits(number: Any) -> Callable[[Any], Any]:
     real, whole = (np.float32, np.int32) if number == numba.float32 else (np.float64, np.int64)
 
     def compiled(number: Any) -> Any:

@@ -21,6 +21,8 @@ _OPEN = -1  # in place of a state
 
 
 class _Tables(NamedTuple):
+    """The C cliques with tables, and one row's messages and beliefs."""
+
     cliques: Cliques
     incident: Incidence
     places: np.ndarray  # (C,) where each clique's first message starts
@@ -31,7 +33,9 @@ class _Tables(NamedTuple):
 
 
 class _Walk(NamedTuple):
-    states: np.ndarray  # (V,)
+    """A breadth-first walk, which fixes the variables as it reaches them."""
+
+    states: np.ndarray  # (V,) `_OPEN` until a variable is fixed
     seen: np.ndarray  # (V,) whether a variable has been queued
     queue: np.ndarray  # (V,)
     costs: np.ndarray  # (K,) of the variable in hand
@@ -46,15 +50,16 @@ def decode(messages: Messages, row: int, beliefs: np.ndarray, tie: float | None)
     """
     field = messages.field
     count = len(field.cardinalities)
-    most = field.cardinalities.max(initial=1)
+    most_states = field.cardinalities.max(initial=1)
+    largest_arity = messages.layout.tables.lanes.blocks[:, ARITY].max(initial=1)
     tables = _tables(messages, row, beliefs)
     walk = _Walk(
-        np.full(count, _OPEN, np.int32),
-        np.zeros(count, bool),
-        np.empty(count, np.int64),
-        np.empty(most),
-        np.empty(most),
-        np.empty(messages.layout.tables.lanes.blocks[:, ARITY].max(initial=1), np.int64),
+        states=np.full(count, _OPEN, np.int32),
+        seen=np.zeros(count, bool),
+        queue=np.empty(count, np.int64),
+        costs=np.empty(most_states),
+        message=np.empty(most_states),
+        digits=np.empty(largest_arity, np.int64),
     )
     if field.structured and tie is not None:
         _walk_families(messages, row, tables, walk, tie)
@@ -87,27 +92,34 @@ def _walk_families(messages: Messages, row: int, tables: _Tables, walk: _Walk, t
     walk.seen[sure] = True
 
     incoming = [part.incoming(messages.beliefs, messages.sent, np.array([row])) for part in parts]
-    firsts = np.cumsum([0, *(part.family.variables.size for part in parts)])
-    starts, edges = group(members, len(best))
+    firsts = np.cumsum([0, *(part.family.variables.size for part in parts)])  # of each part, in `members`
+    starts, edges = group(members, len(best))  # each variable's places in `members`
     rng = np.random.default_rng(0)
+
+    def fix_clique(edge: int) -> np.ndarray:
+        """Fix the open variables of the clique at this place in `members`, and return them."""
+        index = int(np.searchsorted(firsts, edge, side="right")) - 1
+        family = parts[index].family
+        clique = (edge - firsts[index]) // family.variables.shape[1]
+        scope = family.variables[clique]
+        is_open = walk.states[scope] == _OPEN
+        if is_open.any():
+            costs = incoming[index][clique] + tie * rng.random(incoming[index].shape[1:])  # breaks the ties
+            chosen = _complete(family[clique : clique + 1], costs, walk.states[scope], best[scope])
+            walk.states[scope[is_open]] = chosen[is_open]
+        return scope[is_open]
+
+    # From each tied variable the walk crosses tables, then the families' cliques that it has met, and so on.
     for root in members[is_tied].tolist():
         waiting = [] if walk.seen[root] else [np.array([root])]
         while waiting:
             reached = walk.queue[: _walk_tables(tables, walk, waiting.pop())]
-            for variable in reached[starts[reached] < starts[reached + 1]].tolist():
+            in_families = reached[starts[reached] < starts[reached + 1]]
+            for variable in in_families.tolist():
                 for edge in edges[starts[variable] : starts[variable + 1]].tolist():
-                    index = int(np.searchsorted(firsts, edge, side="right")) - 1
-                    family = parts[index].family
-                    clique = (edge - firsts[index]) // family.variables.shape[1]
-                    scope = family.variables[clique]
-                    is_open = walk.states[scope] == _OPEN
-                    if is_open.any():
-                        costs = incoming[index][clique] + tie * rng.random(incoming[index].shape[1:])
-                        chosen = _complete(
-                            family[clique : clique + 1], costs, walk.states[scope], best[scope]
-                        )
-                        walk.states[scope[is_open]] = chosen[is_open]
-                        waiting.append(scope[is_open].astype(np.int64))
+                    fixed = fix_clique(edge)
+                    if len(fixed):
+                        waiting.append(fixed.astype(np.int64))
 
 
 def _complete(clique: Family, costs: np.ndarray, states: np.ndarray, fallback: np.ndarray) -> np.ndarray:
@@ -121,6 +133,7 @@ def _complete(clique: Family, costs: np.ndarray, states: np.ndarray, fallback: n
 @loop
 def _walk_tables(tables: _Tables, walk: _Walk, roots: np.ndarray) -> int:
     """Breadth first from each root that is not yet seen. Returns how many variables it left in the queue."""
+    cliques = tables.cliques
     incident = tables.incident
     head = 0
     tail = 0
@@ -129,15 +142,13 @@ def _walk_tables(tables: _Tables, walk: _Walk, roots: np.ndarray) -> int:
         while head < tail:
             variable = walk.queue[head]
             head += 1
-            count = tables.cliques.cardinalities[variable]
+            count = cliques.cardinalities[variable]
             for x in range(count):
-                walk.costs[x] = tables.beliefs[tables.cliques.offsets[variable] + x]
+                walk.costs[x] = tables.beliefs[cliques.offsets[variable] + x]
             is_open = walk.states[variable] == _OPEN
             for clique in incident.cliques[incident.starts[variable] : incident.starts[variable + 1]]:
-                scope = tables.cliques.variables[
-                    tables.cliques.starts[clique] : tables.cliques.starts[clique + 1]
-                ]
-                is_informed = False
+                scope = cliques.variables[cliques.starts[clique] : cliques.starts[clique + 1]]
+                is_informed = False  # whether any of its variables is fixed
                 for other in scope:
                     is_informed |= walk.states[other] != _OPEN
                     tail = _enqueue(walk, other, tail)
@@ -170,6 +181,7 @@ def _replace_message(tables: _Tables, walk: _Walk, clique: int, scope: np.ndarra
     for axis, other in enumerate(scope):
         walk.digits[axis] = max(walk.states[other], 0)
 
+    # The minimum over all configurations of the open variables. `sent` has a row for each state of each axis.
     own_row = 0
     while True:
         entry = 0

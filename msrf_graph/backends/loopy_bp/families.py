@@ -13,7 +13,7 @@ from msrf_graph.model.family import Family
 from msrf_graph.model.field import Field
 
 _LACKING = np.iinfo(np.uint32).max  # the place of a state that a variable does not have
-_BATCH = 512  # entries that go through all steps together, in the cache
+_CHUNK = 512  # entries that go through all steps together, in the cache
 
 
 class FamilyPart:
@@ -46,17 +46,17 @@ class FamilyPart:
 
     def repeated(self, count: int) -> Family:
         """The family for so many rows of evidence."""
-        known = self._repeats
-        if count not in known:
-            most = max(known)
-            if count < most:
-                family = known[most][: count * len(self.family)]  # views, which take no memory
-                self._repeats = {**known, count: family}
-            else:
-                family = self.family[np.tile(np.arange(len(self.family)), count)]
-                self._repeats = {1: self.family, count: family}
-            return family
-        return known[count]
+        known = self._repeats  # it is replaced and never changed, since other threads may be reading it
+        if count in known:
+            return known[count]
+        most = max(known)
+        if count < most:
+            family = known[most][: count * len(self.family)]  # views, which take no memory
+            self._repeats = {**known, count: family}
+        else:
+            family = self.family[np.tile(np.arange(len(self.family)), count)]
+            self._repeats = {1: self.family, count: family}
+        return family
 
     def damp(
         self,
@@ -68,12 +68,15 @@ class FamilyPart:
         rows: np.ndarray,
     ) -> np.ndarray:
         """Move the messages towards `outgoing`. Returns each row's largest change."""
-        new = checked(self.family, incoming, outgoing).ravel()
-        ranks = np.zeros(len(rows), np.int64)
-        arrays = incoming.ravel(), new, limits, messages, rows, ranks
-        if not _damp(self.places, self.start, self.states, damping, *arrays):
+        outgoing = checked(self.family, incoming, outgoing).ravel()
+        incoming = incoming.ravel()
+        changes = np.zeros(len(rows), np.int64)  # `as_bits`
+        are_costs = _damp(
+            self.places, self.start, self.states, damping, incoming, outgoing, limits, messages, rows, changes
+        )
+        if not are_costs:
             raise ModelError(f"{self.family}: its messages hold NaN or -inf; a cost is a number or inf")
-        return ranks.view(float)
+        return changes.view(float)
 
 
 def checked(family: Family, incoming: np.ndarray, outgoing: np.ndarray) -> np.ndarray:
@@ -86,6 +89,7 @@ def checked(family: Family, incoming: np.ndarray, outgoing: np.ndarray) -> np.nd
 
 @kernel
 def _places(first: np.ndarray, shape: np.ndarray, strides: np.ndarray) -> np.ndarray:
+    """`FamilyPart.places`, from those of state 0 (n, arity) and the numbers of states (arity,)."""
     most = 0
     for states in shape:
         most = max(most, states)
@@ -111,13 +115,13 @@ def _incoming(
     incoming: np.ndarray,
 ) -> None:
     size = len(places)
-    batch = _batch(states)
+    chunk = _chunk_size(states)
     for at, row in enumerate(rows):
-        for first in range(0, size, batch):
-            own = incoming[at * size + first : at * size + min(first + batch, size)]
-            _leave_out(places[first:], beliefs[row], messages[row, start + first :], own)
+        for first in range(0, size, chunk):
+            some = incoming[at * size + first : at * size + min(first + chunk, size)]
+            _leave_out(places[first:], beliefs[row], messages[row, start + first :], some)
             if normalised:
-                _normalise(states, own)
+                _normalise(states, some)
 
 
 @kernel
@@ -131,32 +135,33 @@ def _damp(
     limits: np.ndarray,
     messages: np.ndarray,
     rows: np.ndarray,
-    ranks: np.ndarray,
+    changes: np.ndarray,
 ) -> bool:
-    """Returns whether the outgoing messages were costs."""
+    """`damp`, for each row of evidence. Returns whether the `outgoing` messages were all costs."""
     size = len(places)
-    batch = _batch(states)
-    new = np.empty(batch)
-    excesses = np.empty(batch)
+    chunk = _chunk_size(states)
+    new = np.empty(chunk)
+    excesses = np.empty(chunk)
     are_costs = True
     for at, row in enumerate(rows):
         step = step_of(limits[row], damping)
-        for first in range(0, size, batch):
-            count = min(batch, size - first)
+        for first in range(0, size, chunk):
+            count = min(chunk, size - first)
             old = messages[row, start + first : start + first + count]
             are_costs &= _read(places[first:], outgoing[at * size + first :], new[:count])
             _normalise(states, new[:count])
             _add(incoming[at * size + first :], old, excesses)
             _normalise(states, excesses[:count])
-            ranks[at] = max(ranks[at], damp(count, step, new, excesses, old))
+            changes[at] = max(changes[at], damp(count, step, new, excesses, old))
             if damping > 0:
                 _normalise(states, old)
     return are_costs
 
 
 @inline
-def _batch(states: int) -> int:
-    return max(_BATCH // states, 1) * states
+def _chunk_size(states: int) -> int:
+    """Entries, in whole messages."""
+    return max(_CHUNK // states, 1) * states
 
 
 @inline
@@ -170,11 +175,12 @@ def _leave_out(places: np.ndarray, beliefs: np.ndarray, old: np.ndarray, incomin
 
 @inline
 def _read(places: np.ndarray, outgoing: np.ndarray, new: np.ndarray) -> bool:
+    """Copy messages, with inf at the lacking states. Returns whether none is NaN or -inf."""
     are_costs = True
     for i in range(len(new)):
         cost = outgoing[i]
         new[i] = np.inf if places[i] == _LACKING else cost
-        are_costs &= new[i] > -np.inf
+        are_costs &= new[i] > -np.inf  # with no branch, so that it vectorises
     return are_costs
 
 
@@ -196,10 +202,10 @@ def _normalise(states: int, costs: np.ndarray) -> None:
             costs[2 * edge + 1] = on - low
         return
     for edge in range(len(costs) // states):
-        own = costs[edge * states :]
+        message = costs[edge * states :]
         low = np.inf
         for state in range(states):
-            low = own[state] if own[state] < low else low
+            low = message[state] if message[state] < low else low
         if low < np.inf:
             for state in range(states):
-                own[state] -= low
+                message[state] -= low

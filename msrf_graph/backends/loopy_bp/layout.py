@@ -32,7 +32,11 @@ class Layout:
         self.scale = scale
         self.columns = Columns(field)
         low = field.ranges().low
-        self.tables = pack(field, self.columns, lambda costs, cliques: (costs - low[cliques]) / scale, real)
+
+        def as_stored(costs: np.ndarray, cliques: np.ndarray) -> np.ndarray:
+            return (costs - low[cliques]) / scale
+
+        self.tables = pack(field, self.columns, as_stored, real)
         self.contents = self._contents(field)
         by_odds = self._by_odds()
         self.delivery = Delivery(field, self.columns, self.tables, from_state_one=by_odds)
@@ -49,7 +53,7 @@ class Layout:
             self.parts += [TablePart(blocks[part], renew) for part in cut(self.tables.work[blocks])]
 
     def count_batches(self, rows: int) -> int:
-        """For so many rows of evidence. Where they are worth a second thread, it is even."""
+        """The number of batches for so many rows of evidence. It is even, if they are worth two threads."""
         entries = self.size + len(self.columns.first)
         count = math.ceil(max(rows * entries / _BATCH_ENTRIES, rows / _BATCH_ROWS))
         if count_parts(rows * self.work) > 1:
@@ -73,10 +77,12 @@ class Layout:
         if self.minimise:
             return np.zeros(len(blocks), bool)
         first_states = self.tables.lanes.shapes[blocks[:, SHAPES]]
-        is_binary_pair = (blocks[:, ARITY] == 2) & (blocks[:, STATES] == 4) & (first_states == 2)
+        second_states = blocks[:, STATES] - first_states  # if it is a pair
+        is_binary_pair = (blocks[:, ARITY] == 2) & (first_states == 2) & (second_states == 2)
         return is_binary_pair & ~self.contents.hard & (self.contents.spreads < odds.SAFE_RANGE)
 
     def _add_family(self, field: Field, family: Family, start: int) -> None:
+        """Cut a family, whose messages begin at `start`, into parts."""
         entries = family.variables.shape[1] * int(field.cardinalities[family.variables[0]].max())
         work = max(family.effort(self.minimise).work, _WORK_OF_AN_ENTRY * entries * len(family))
         self.work += work

@@ -6,7 +6,7 @@ from msrf_graph.backends.loopy_bp.convergence import StoppingRule
 from msrf_graph.backends.loopy_bp.couplings import couplings_of, family_ranges
 from msrf_graph.backends.loopy_bp.damping import CEILING, NEGLIGIBLE, UNIT
 from msrf_graph.backends.loopy_bp.layout import layout_of
-from msrf_graph.backends.loopy_bp.tables import TablePart, room_needed
+from msrf_graph.backends.loopy_bp.tables import TablePart, scratch_size
 from msrf_graph.backends.shared.lanes.parts import Scratch
 from msrf_graph.errors import ImpossibleEvidence
 from msrf_graph.kernels import exp, kernel, log
@@ -30,13 +30,14 @@ class Messages:
         real = rules[0].real
         scale = rules[0].unit if real is np.float32 else 1.0  # float64 has the range for any unit
         self.field = field
-        self.layout = layout = layout_of(field, minimise, real, scale)
+        layout = layout_of(field, minimise, real, scale)
+        self.layout = layout
 
-        unary = np.array([own.unary for own in fields])
+        unary = np.array([row.unary for row in fields])
         lows, ranges = take_off_minima(field.offsets, unary)
-        self.floors = lows.sum(axis=1)
+        self.unary_minima = lows.sum(axis=1)
         """For each row, what has been taken off its unary costs."""
-        if not self.floors.max() + field.constant < np.inf:
+        if not self.unary_minima.max() + field.constant < np.inf:
             raise ImpossibleEvidence
         self.limits = self._limits(rules, ranges)
         if scale != 1:
@@ -48,11 +49,13 @@ class Messages:
         self.beliefs = self.unary.copy()
         self.sent = aligned(len(fields) * layout.size, real).reshape(len(fields), layout.size)
         self.sent[:] = 0  # a fresh page that is read before it is written is mapped twice
-        self._scratch = Scratch(room_needed(layout.tables.largest, layout.tables.scratch), real)
+        self._scratch = Scratch(scratch_size(layout.tables.largest, layout.tables.scratch), real)
 
     def _limits(self, rules: list[StoppingRule], unary_ranges: np.ndarray) -> np.ndarray:
-        """No message on a tree can pass the sum of all ranges. In a loop of hard constraints they would grow
-        until they overflowed, which would forbid a state that is possible.
+        """(R, 3): each row's UNIT, CEILING and NEGLIGIBLE, as the messages store costs.
+
+        The ceiling is above the sum of all ranges, which no message on a tree can pass. In a loop of hard
+        constraints they would grow until they overflowed, which would forbid a state that is possible.
         """
         layout = self.layout
         couplings = couplings_of(self.field)
@@ -60,13 +63,12 @@ class Messages:
         if self.field.structured:  # whose ranges can only be guessed, which will not do on a tree
             ranges += np.inf if couplings.may_be_forest else family_ranges(self.field, layout.minimise).sum()
         limits: np.ndarray = np.empty((len(rules), 3), layout.real)
-        for own, rule, more in zip(limits, rules, unary_ranges.tolist()):
+        for row, rule, unary_range in zip(limits, rules, unary_ranges.tolist()):
             unit = rule.unit / layout.scale
-            own[UNIT] = unit
-            own[CEILING] = min(
-                _HEADROOM * unit + (ranges + more) / layout.scale, _HIGHEST_CEILING[layout.real]
-            )
-            own[NEGLIGIBLE] = rule.negligible * unit
+            ceiling = _HEADROOM * unit + (ranges + unary_range) / layout.scale
+            row[UNIT] = unit
+            row[CEILING] = min(ceiling, _HIGHEST_CEILING[layout.real])
+            row[NEGLIGIBLE] = rule.negligible * unit
         return limits
 
     def lean_towards(self, weights: np.ndarray, rows: int | slice = slice(None)) -> None:
@@ -76,8 +78,8 @@ class Messages:
 
     def renew_tables(self, part: TablePart, rows: np.ndarray, damping: float) -> np.ndarray:
         """The update of some blocks. Returns each row's largest change."""
-        ranks, _ = self._through_tables(part, rows, damping, measure=False)
-        return ranks.view(self.layout.real)
+        changes, _ = self._through_tables(part, rows, damping, measure=False)
+        return changes.view(self.layout.real)
 
     def measure_tables(self, part: TablePart, rows: np.ndarray) -> np.ndarray:
         """For each row, the sum of the ln Z of some blocks' cliques."""
@@ -88,14 +90,26 @@ class Messages:
         self, part: TablePart, rows: np.ndarray, damping: float, measure: bool
     ) -> tuple[np.ndarray, np.ndarray]:
         layout = self.layout
-        ranks = np.zeros(len(rows), np.int32 if layout.real is np.float32 else np.int64)
+        changes = np.zeros(len(rows), np.int32 if layout.real is np.float32 else np.int64)  # `as_bits`
         log_zs = np.zeros(len(rows))
-        state = self.limits, self.beliefs, self.sent, rows
-        task = part.blocks, damping, measure
-        part.renew(layout.tables.lanes, layout.contents, *task, *state, self._scratch.own(), ranks, log_zs)
-        return ranks, log_zs
+        part.renew(
+            layout.tables.lanes,
+            layout.contents,
+            part.blocks,
+            damping,
+            measure,
+            self.limits,
+            self.beliefs,
+            self.sent,
+            rows,
+            self._scratch.own(),
+            changes,
+            log_zs,
+        )
+        return changes, log_zs
 
     def add_up(self, rows: np.ndarray) -> None:
+        """Make each belief the sum of its unary costs and its messages."""
         self.layout.delivery.add_up(self.unary, self.sent, self.beliefs, rows)
 
     def flat_beliefs(self, rows: slice = slice(None)) -> tuple[np.ndarray, np.ndarray]:
@@ -111,7 +125,10 @@ class Messages:
 
 @kernel
 def take_off_minima(offsets: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """From flat costs (R, states), in place. Returns the minima (R, V), and the finite rest's sums (R,)."""
+    """Take each variable's minimum off flat costs (R, states), in place.
+
+    Returns those minima (R, V), and for each row the sum of the finite costs that are left.
+    """
     lows = np.empty((len(rows), len(offsets) - 1))
     sums = np.empty(len(rows))
     for row in range(len(rows)):

@@ -6,7 +6,7 @@ its table's range, so its change is measured as it is. Arrays are flat (rows, n)
 
 import numpy as np
 
-from msrf_graph.backends.loopy_bp.damping import Step, rank, step_of
+from msrf_graph.backends.loopy_bp.damping import Step, as_bits, step_of
 from msrf_graph.backends.loopy_bp.tables import Contents
 from msrf_graph.backends.shared.lanes.blocks import Block, Lanes, block_of, fill, gather_all
 from msrf_graph.kernels import exp, inline, log, loop, total
@@ -27,7 +27,7 @@ def renew(
     messages: np.ndarray,
     rows: np.ndarray,
     scratch: np.ndarray,
-    ranks: np.ndarray,
+    changes: np.ndarray,
     log_zs: np.ndarray,
 ) -> None:
     """As `tables.renew`."""
@@ -40,16 +40,21 @@ def renew(
             if measure:
                 log_zs[at] += _log_z(block, contents.weights, scratch, old)
             else:
-                ranks[at] = max(ranks[at], _send(block, contents.weights, step, scratch, old))
+                changes[at] = max(changes[at], _send(block, contents.weights, step, scratch, old))
+
+
+@inline
+def _rows_of(array: np.ndarray, axis: int, n: int) -> tuple[np.ndarray, np.ndarray]:
+    """In a block's beliefs or messages (4, n), an axis's rows for the state 0, *off*, and for 1, *on*."""
+    return array[2 * axis * n :], array[(2 * axis + 1) * n :]
 
 
 @inline
 def _incoming_odds(n: int, beliefs: np.ndarray, old: np.ndarray) -> None:
     """Turn the second row of each axis's beliefs into what the variable says: its cost, less the first's."""
     for axis in range(2):
-        off = beliefs[2 * axis * n :]
-        on = beliefs[(2 * axis + 1) * n :]
-        sent = old[(2 * axis + 1) * n :]
+        off, on = _rows_of(beliefs, axis, n)
+        _, sent = _rows_of(old, axis, n)
         for i in range(n):
             on[i] = on[i] - off[i] - sent[i]
 
@@ -63,14 +68,15 @@ def _weights_of(gap: float, one: float) -> tuple[float, float]:
 
 @inline
 def _send(block: Block, weights: np.ndarray, step: Step, beliefs: np.ndarray, old: np.ndarray) -> int:
+    """Renew a block's messages, and return their largest change, `as_bits`."""
     n = block.width
     one = old.dtype.type(1)
     table = weights[block.values :]
     _incoming_odds(n, beliefs, old)
-    largest = rank(old.dtype.type(0))
+    largest = as_bits(old.dtype.type(0))
     for axis in range(2):
-        gaps = beliefs[(3 - 2 * axis) * n :]  # from the other axis
-        sent = old[(2 * axis + 1) * n :]
+        _, gaps = _rows_of(beliefs, 1 - axis, n)
+        _, sent = _rows_of(old, axis, n)
         off_off = table[block.entries[0] * n :]  # this axis's state, and the other's
         off_on = table[block.entries[1 + axis] * n :]
         on_off = table[block.entries[2 - axis] * n :]
@@ -78,13 +84,14 @@ def _send(block: Block, weights: np.ndarray, step: Step, beliefs: np.ndarray, ol
         for i in range(n):
             off, on = _weights_of(gaps[i], one)
             new = log((off_off[i] * off + off_on[i] * on) / (on_off[i] * off + on_on[i] * on))
-            largest = max(largest, rank(abs(new - sent[i])))
+            largest = max(largest, as_bits(abs(new - sent[i])))
             sent[i] = new + step.damping * (sent[i] - new)
     return largest
 
 
 @inline
 def _log_z(block: Block, weights: np.ndarray, beliefs: np.ndarray, old: np.ndarray) -> float:
+    """The sum of the ln Z of a block's cliques."""
     n = block.width
     one = old.dtype.type(1)
     table = weights[block.values :]
@@ -92,14 +99,13 @@ def _log_z(block: Block, weights: np.ndarray, beliefs: np.ndarray, old: np.ndarr
     off_on = table[block.entries[1] * n :]
     on_off = table[block.entries[2] * n :]
     on_on = table[block.entries[3] * n :]
-    first = beliefs[n:]
-    second = beliefs[3 * n :]
-    lows = beliefs[4 * n :]
+    first = beliefs[n:]  # where `_incoming_odds` leaves what the first variable says,
+    second = beliefs[3 * n :]  # and the second
+    lows = beliefs[4 * n :]  # scratch, for the least costs that `_weights_of` scales away
     fill(lows, n, 0.0)
     for axis in range(2):
-        off = beliefs[2 * axis * n :]
-        on = beliefs[(2 * axis + 1) * n :]
-        sent = old[(2 * axis + 1) * n :]
+        off, on = _rows_of(beliefs, axis, n)
+        _, sent = _rows_of(old, axis, n)
         for i in range(n):
             lows[i] += off[i] if off[i] < on[i] - sent[i] else on[i] - sent[i]
     _incoming_odds(n, beliefs, old)

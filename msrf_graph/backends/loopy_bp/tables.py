@@ -33,7 +33,7 @@ class Contents(NamedTuple):
     minimise: bool
 
 
-def room_needed(largest: int, contraction: int) -> int:
+def scratch_size(largest: int, contraction: int) -> int:
     """The scratch of `renew`, for blocks with up to `largest` entries of messages."""
     return 2 * MAX_WIDTH + 3 * largest + contraction
 
@@ -50,15 +50,16 @@ def renew(
     messages: np.ndarray,
     rows: np.ndarray,
     scratch: np.ndarray,
-    ranks: np.ndarray,
+    changes: np.ndarray,
     log_zs: np.ndarray,
 ) -> None:
     """For some `rows` of evidence, renew the messages of some `blocks`.
 
-    Their largest changes go to `ranks`. With `measure` nothing moves, and the sums of the cliques' ln Z go to
-    `log_zs`. The two share a kernel so that they are compiled once.
+    Each row's largest change goes to `changes`, `as_bits`. With `measure` nothing moves, and the sums of the
+    cliques' ln Z go to `log_zs`. The two share a kernel so that they are compiled once.
     """
     low = scratch[:MAX_WIDTH]
+    mass = scratch[MAX_WIDTH:]
     incoming = scratch[2 * MAX_WIDTH :]
     for at, row in enumerate(rows):
         for index in blocks:
@@ -67,10 +68,12 @@ def renew(
             outgoing = incoming[block.size :]
             weights = outgoing[block.size :]
 
+            # What the variables say: their beliefs, without these cliques' own messages.
             gather_all(block, lanes.strides, beliefs[row], incoming)
             _leave_out(block.size, incoming, old)
             taken_off = _normalise(block, incoming, low, measure)
 
+            # The new messages.
             arithmetic = _arithmetic(block, contents, index, incoming)
             if arithmetic == WEIGHTS:
                 _to_weights(block.size, incoming, weights)
@@ -79,22 +82,22 @@ def renew(
             else:
                 contract(block, arithmetic, lanes.values, incoming, outgoing, weights)
             if measure:
-                log_zs[at] += _log_z(block, incoming, outgoing, low, scratch[MAX_WIDTH:]) - taken_off
+                log_zs[at] += _log_z(block, incoming, outgoing, low, mass) - taken_off
                 continue
 
-            # Only under a hard constraint do messages grow without end, and the beliefs' excesses matter.
+            # The damping. Only under a hard constraint do messages grow without end, and so only there does
+            # it matter which states are negligible.
             is_hard = contents.hard[index]
             step = step_of(limits[row], damping)
-            excesses = incoming
             if is_hard:
+                excesses = incoming
                 _put_back(block.size, excesses, old)
                 _normalise(block, excesses, low, measure)
             else:
+                excesses = outgoing  # any costs will do, since none is negligible
                 step = Step(step.damping, step.unit, step.ceiling, old.dtype.type(np.inf))
             _normalise(block, outgoing, low, measure)
-            ranks[at] = max(
-                ranks[at], damp(block.size, step, outgoing, excesses if is_hard else outgoing, old)
-            )
+            changes[at] = max(changes[at], damp(block.size, step, outgoing, excesses, old))
             if is_hard:
                 _normalise(block, old, low, measure)
 

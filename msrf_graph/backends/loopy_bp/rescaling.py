@@ -22,7 +22,7 @@ _FAINTEST, _STRONGEST = 0.5, 32.0  # what a typical cost may become, in nats
 _HALVINGS = 6  # of that range, which finds the scale to within 4%
 
 
-def tempered(field: Field) -> Field | None:
+def rescaled(field: Field) -> Field | None:
     """The field with its unary costs scaled for sum-product, or None if it is not of that form."""
     information = _information(field)
     costs = field.unary[None].copy()
@@ -30,7 +30,7 @@ def tempered(field: Field) -> Field | None:
     if information is None or not total_range:
         return None
     costs /= typical_cost(field)
-    faint, strong = _FAINTEST, _STRONGEST
+    faint, strong = _FAINTEST, _STRONGEST  # a bisection, in logs
     for _ in range(_HALVINGS):
         middle = np.sqrt(faint * strong)
         if _entropy(field, middle * costs) > _USABLE * information:
@@ -49,12 +49,12 @@ def _entropy(field: Field, costs: np.ndarray) -> float:
 @remembered
 def _information(field: Field) -> float | None:
     """-ln of the share of configurations that the constraints allow, if they were independent."""
-    if (
-        not field.structured
-        or not all(map(only_forbids, field.structured))
-        or couplings_of(field).total_range
-    ):
+    if not field.structured or not all(map(only_forbids, field.structured)):
         return None
+    if couplings_of(field).total_range:  # some table is soft
+        return None
+
+    # With no costs and no messages, the Bethe ln Z counts the configurations in just that way.
     blank = attrs.evolve(field, unary=np.zeros(len(field.unary)), constant=-field.ranges().low.sum())
     messages = Messages([blank], [stopping_rule(blank, False, None)], minimise=False)
     log_states = np.log(field.cardinalities)
