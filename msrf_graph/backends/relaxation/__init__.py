@@ -11,6 +11,9 @@ follow their Eqs. 11-12 to the letter: the base is 1, and pair costs of -C have 
 
 A derived variable takes its distribution from its inputs' and hands its support back to them; a finite
 penalty in place of its definition leaves it stuck.
+
+    supports   the supports, and the expectations for cliques with tables
+    totals     the expectations for families that are sums
 """
 
 from typing import ClassVar
@@ -66,16 +69,19 @@ class _Relaxing(Run):
         self.field = prune(declared.expanded(_has_totals))
         # Latent variables are summed out, so where there are any, the energy is only the declared model's.
         self.declared = self.field if self.field.declared == declared.declared else declared
-        self.supports = Supports(self.field, literal=query == "marginals" and settings.init is not None)
+        follows_latecki = query == "marginals" and settings.init is not None
+        self.supports = Supports(self.field, literal=follows_latecki)
+        # These three have a number for each state, laid out as `Columns` says.
         self.p = self._normalised(self.supports.columns.to_lanes(self._starting_weights(rng)))
-        self.spare = np.empty(len(self.p))
+        self.spare = np.empty(len(self.p))  # it takes turns with `p`, so that a step allocates nothing
         self.support, _ = self.supports.at(self.p)
         self.trace: list[float] = []
-        self.change = 0.0
+        self.change = 0.0  # the largest of a probability, in the last step
         self.converged = False
-        self.leaders = np.empty(0)
+        self.leaders = np.empty(0)  # when they were last looked at
 
     def step(self) -> None:
+        """p <- p * support / normaliser, and then the supports at the new p."""
         p = self._normalised(np.multiply(self.p, self.support, out=self.spare))
         change = largest_difference(p, self.p)
         self.converged = self._has_converged(change)
@@ -124,10 +130,10 @@ class _Relaxing(Run):
     def _slope(self) -> float:
         """The most that any label's support is above its variable's mean, weighted by its probability."""
         split = self.supports.columns.split
-        gains = [
-            (labels * (support - (labels * support).sum(axis=0))).max()
-            for labels, support in zip(split(self.p), split(self.support))
-        ]
+        gains = []
+        for labels, support in zip(split(self.p), split(self.support)):  # (states, variables)
+            mean = (labels * support).sum(axis=0)
+            gains.append((labels * (support - mean)).max())
         return max(gains, default=0.0) / self.supports.typical
 
     def _may_stop(self) -> bool:
@@ -138,6 +144,7 @@ class _Relaxing(Run):
         return self.query == "most_probable" and len(self.trace) % _PATIENCE == 0 and self._has_settled()
 
     def _has_settled(self) -> bool:
+        """Whether the leading labels are as before, have the most support, and are a local minimum."""
         to_flat = self.supports.columns.to_flat
         labels = to_flat(self.p)
         before = self.leaders
@@ -158,6 +165,7 @@ class _Relaxing(Run):
         return cheapest(self.field.offsets, -weights)[: self.declared.declared]
 
     def _rounded(self, labels: np.ndarray) -> np.ndarray:
+        """An allowed assignment of the declared model, near to these flat labels."""
         if self.declared is self.field:
             return round_off(self.field, -labels)
         shared = self.declared.offsets[self.declared.declared]

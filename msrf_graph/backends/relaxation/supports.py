@@ -26,31 +26,35 @@ _ONE_ROW = np.zeros(1, np.int64)
 
 
 class Supports:
-    """If `literal`, a cost of -C with C in [0, 1] has the compatibility C itself, and supports start from 1.
+    """A clique's compatibility is its *top* less its cost, and a support is a `base` plus expectations.
 
-    Otherwise they are measured from each clique's highest cost, and start from a typical cost.
+    A top is the clique's highest cost, and the base is a typical cost. But if `literal`, a cost of -C with C
+    in [0, 1] has the compatibility C itself, and the base is 1.
     """
 
     def __init__(self, field: Field, literal: bool) -> None:
         self.columns = Columns(field)
         low, high, _ = field.ranges()
-        family_ranges = np.concatenate(
-            [np.empty(0), *(ranges_of(family.sums()) for family in field.structured)]
-        )
+        ranges_by_family = [ranges_of(family.sums()) for family in field.structured]
+        family_ranges = np.concatenate([np.empty(0), *ranges_by_family])
         self.typical = _typical(field, family_ranges)
-        base = 1.0 if literal else self.typical
+        self.base = 1.0 if literal else self.typical
 
+        # The variables' own compatibilities, from their highest finite costs.
         unary_tops = -lowest(field, np.where(field.unary < np.inf, -field.unary, np.inf))
-        own = np.maximum(unary_tops.repeat(field.cardinalities) - field.unary, 0)
-        self.own = self.columns.to_lanes(own)
-        self.base = base
-        self.start = self.own + base
-        self.support = np.empty(len(own))
+        unary = np.maximum(unary_tops.repeat(field.cardinalities) - field.unary, 0)
+        self.unary = self.columns.to_lanes(unary)
+        self.support = np.empty(len(unary))
+        self.derived = _derived_states(field, self.columns)
+        self.start = self.unary + self.base
+        """The supports before any clique has been added."""
+        self.start[self.derived] = self.unary[self.derived]  # or their inputs would get the base twice
 
-        # A forbidden entry gets 0, and the clique's other entries are lifted by more than any one clique
-        # could offer against it.
-        margin = base + 2 * max(ranges.max(initial=0) for ranges in (high - low, own, family_ranges))
-        tops = np.where(constraints(field), high + margin, np.clip(0, high, high + 1) if literal else high)
+        # Those of the tables. A forbidden entry gets 0, and the clique's other entries are lifted by more
+        # than any one clique could offer against it.
+        margin = self.base + 2 * max(ranges.max(initial=0) for ranges in (high - low, unary, family_ranges))
+        soft_tops = np.clip(0, high, high + 1) if literal else high
+        tops = np.where(constraints(field), high + margin, soft_tops)
         depths = _depths(field)
         tops[depths > 0] = 1  # a definition becomes a table of 1 and 0
         self.top = field.constant + unary_tops.sum() + tops[depths == 0].sum()
@@ -60,22 +64,18 @@ class Supports:
             return np.maximum(tops[cliques] - costs, 0)
 
         self.tables = pack(field, self.columns, compatibilities, np.float64, depths if depths.any() else None)
-        ordinary = int(np.count_nonzero(depths[self.tables.cliques[self.tables.firsts()]] == 0))
+        block_depths = depths[self.tables.cliques[self.tables.firsts()]]
+        ordinary = int(np.count_nonzero(block_depths == 0))  # blocks, which come before the definitions
         self.definitions = range(ordinary, len(self.tables.work))
         """Their blocks, each after those that define its inputs."""
         self.delivery = Delivery(field, self.columns, self.tables.head(ordinary))
         self.messages = aligned(self.delivery.starts[-1])
         self.scratch = Scratch(2 * self.tables.largest + self.tables.scratch, np.float64)
-        is_derived = np.zeros(len(own))
-        is_derived[field.offsets[field.declared] :] = 1
-        self.derived = np.flatnonzero(self.columns.to_lanes(is_derived)) if field.derivations else slice(0)
 
-        self.start[self.derived] = self.own[self.derived]  # or their inputs would get the base twice
-
-        self.parts: list[Totals | range] = [
-            range(ordinary)[part] for part in cut(self.tables.work[:ordinary])
-        ]
-        self.work = float(self.tables.work[:ordinary].sum())
+        # A part is a range of blocks, or some cliques of a family.
+        block_work = self.tables.work[:ordinary]
+        self.parts: list[Totals | range] = [range(ordinary)[part] for part in cut(block_work)]
+        self.work = float(block_work.sum())
         for family, start in zip(field.structured, self.delivery.starts):
             self._add_family(field, family, self.messages[start:], margin)
 
@@ -89,8 +89,9 @@ class Supports:
             self.parts.append(part)
 
     def at(self, p: np.ndarray) -> tuple[np.ndarray, float]:
-        """Fill in the derived variables' part of `p`. Returns the supports, which the next call overwrites,
-        and the expected energy.
+        """The supports under `p`, and the expected energy.
+
+        It fills in the derived variables' part of `p`. The next call overwrites the supports.
         """
 
         def send(part: Totals | range) -> float:
@@ -101,7 +102,7 @@ class Supports:
         if self.definitions:
             p[self.derived] = 0
             self._expect(_DERIVE, self.definitions, p, p)
-        compatibility = sum(each_part(send, self.parts, self.work)) + np.einsum("i,i", p, self.own)
+        compatibility = sum(each_part(send, self.parts, self.work)) + np.einsum("i,i", p, self.unary)
         support = self.support
         self.delivery.add_up(self.start[None], self.messages[None], support[None], _ONE_ROW)
         if self.definitions:
@@ -110,13 +111,13 @@ class Supports:
         return support, float(self.top - compatibility)
 
     def _expect(self, task: int, blocks: range, p: np.ndarray, out: np.ndarray) -> float:
-        span = blocks.start, blocks.stop, blocks.step
-        return _expect(self.tables.lanes, task, *span, p, out, self.scratch.own())
+        scratch = self.scratch.own()
+        return _expect(self.tables.lanes, task, blocks.start, blocks.stop, blocks.step, p, out, scratch)
 
 
 @loop
 def largest_difference(first: np.ndarray, second: np.ndarray) -> float:
-    """As numpy would give it, without its two temporary arrays."""
+    """`np.abs(first - second).max()`, without its two temporary arrays. It is minus the least difference."""
     step = BYTES // first.itemsize
     whole = len(first) // step * step
     lowest = splat(first, 0.0)
@@ -134,6 +135,15 @@ def _typical(field: Field, family_ranges: np.ndarray) -> float:
     if family_ranges.any() and not (high - low).any() and not unary_ranges(field).any():
         return float(np.median(family_ranges[family_ranges > 0]))
     return typical_cost(field)
+
+
+def _derived_states(field: Field, columns: Columns) -> np.ndarray | slice:
+    """Where the states of the derived variables are, in a per-state vector."""
+    if not field.derivations:
+        return slice(0)
+    is_derived = np.zeros(len(field.unary))
+    is_derived[field.offsets[field.declared] :] = 1
+    return np.flatnonzero(columns.to_lanes(is_derived))
 
 
 def _depths(field: Field) -> np.ndarray:

@@ -24,6 +24,7 @@ from msrf_graph.simd import BYTES, load, splat, summed
 
 _KEPT = 1 << 16  # numbers of `before` that are all kept; of more, only enough to work the others out again
 _WORK_OF_A_TERM = 5  # in table entries
+_AFTER_ROWS = 2  # of the scratch: the present `after`, and the next. Those of `before` follow
 
 
 class _Terms(NamedTuple):
@@ -33,7 +34,7 @@ class _Terms(NamedTuple):
     summands: np.ndarray  # (summands + 1,) where each summand's terms start
     edges: np.ndarray  # (summands,) its place in the family's flat (n, arity)
     states: np.ndarray  # (terms,)
-    amounts: np.ndarray  # (terms,)
+    amounts: np.ndarray  # (terms,) what the state adds
     places: np.ndarray  # (terms,) of the state in a per-state vector
 
 
@@ -74,18 +75,23 @@ class Totals:
         longest = max(int(np.diff(self.terms.totals).max()), 1)
         self.stretch = min(max(_KEPT // costs.shape[1], math.isqrt(longest)), longest)
         """`before` is kept for every so many summands, and worked out again between them."""
-        self.room = np.empty((self.stretch + longest // self.stretch + 4, costs.shape[1]))
+        rows_within = self.stretch + 1
+        rows_kept = longest // self.stretch + 1
+        self.scratch = np.empty((_AFTER_ROWS + rows_within + rows_kept, costs.shape[1]))
 
     def send(self, p: np.ndarray) -> float:
         """Write E[compatibility | state] under `p`. Returns the total of E[compatibility]."""
-        return _send(self.terms, self.compatibilities, p, self.stretch, self.room, self.messages)
+        return _send(self.terms, self.compatibilities, p, self.stretch, self.scratch, self.messages)
 
 
 def _terms_of(field: Field, columns: Columns, family: Family, sums: Sums) -> _Terms:
     count, arity, most = sums.terms.shape
     slots = sums.costs.shape[1]
     shape = field.cardinalities[family.variables[0]]
-    clique, axis, state = np.nonzero((sums.terms > 0) & (np.arange(most) < shape[:, None]))
+
+    # Each term's clique, axis and state, sorted by total.
+    exists = np.arange(most) < shape[:, None]  # (arity, K)
+    clique, axis, state = np.nonzero((sums.terms > 0) & exists)
     totals = (clique * slots + sums.slots[clique, axis, state]).astype(np.int32)
     starts, order = group(totals, count * slots)
     clique, axis, state = clique[order], axis[order], state[order]
@@ -96,12 +102,12 @@ def _terms_of(field: Field, columns: Columns, family: Family, sums: Sums) -> _Te
     is_first[starts] = True
     summands = np.flatnonzero(is_first)
     return _Terms(
-        np.searchsorted(summands, starts),
-        summands,
-        edges[summands[:-1]],
-        state,
-        np.minimum(sums.terms[clique, axis, state], sums.costs.shape[2] - 1).astype(np.int64),
-        columns.first[family.variables[clique, axis]] + state * columns.strides[shape[axis]],
+        totals=np.searchsorted(summands, starts),
+        summands=summands,
+        edges=edges[summands[:-1]],
+        states=state,
+        amounts=np.minimum(sums.terms[clique, axis, state], sums.costs.shape[2] - 1).astype(np.int64),
+        places=columns.first[family.variables[clique, axis]] + state * columns.strides[shape[axis]],
     )
 
 
@@ -111,20 +117,24 @@ def _send(
     compatibilities: np.ndarray,
     p: np.ndarray,
     stretch: int,
-    room: np.ndarray,
+    scratch: np.ndarray,
     messages: np.ndarray,
 ) -> float:
-    """A state gets each total's expectation for adding nothing, plus the change that it makes to one."""
+    """Fill in the `messages` (n * arity, K).
+
+    A state adds to one total at most. So it gets what all its variable's totals expect if nothing is added,
+    which is the `baseline`, plus the change that it makes to that one.
+    """
     flat = messages.reshape(-1)
     for i in range(len(flat)):
         flat[i] = 0
-    idle = np.zeros(len(messages))
+    baseline = np.zeros(len(messages))
     expected = 0.0
     for total in range(len(compatibilities)):
-        expected += _send_total(terms, total, compatibilities[total], p, stretch, room, idle, messages)
+        expected += _send_total(terms, total, compatibilities[total], p, stretch, scratch, baseline, messages)
     for edge in range(len(messages)):
         for state in range(messages.shape[1]):
-            messages[edge, state] = max(messages[edge, state] + idle[edge], 0.0)
+            messages[edge, state] = max(messages[edge, state] + baseline[edge], 0.0)
     return expected
 
 
@@ -135,25 +145,29 @@ def _send_total(
     compatibility: np.ndarray,
     p: np.ndarray,
     stretch: int,
-    room: np.ndarray,
-    idle: np.ndarray,
+    scratch: np.ndarray,
+    baseline: np.ndarray,
     messages: np.ndarray,
 ) -> float:
+    """Add one total's share to `baseline` and `messages`, and return its expected compatibility."""
     first = terms.totals[total]
     end = terms.totals[total + 1]
-    after, spare = room[0], room[1]
-    before = room[2 : 3 + stretch]  # within one stretch
-    kept = room[3 + stretch :]  # at the start of each
-    stretches = -(-(end - first) // stretch)
+    after, spare = scratch[0], scratch[1]
+    before = scratch[_AFTER_ROWS : _AFTER_ROWS + stretch + 1]  # within one stretch
+    kept = scratch[_AFTER_ROWS + stretch + 1 :]  # at the start of each
+    stretches = (end - first + stretch - 1) // stretch
     for value in range(len(after)):
         after[value] = compatibility[value]
         kept[0, value] = 0.0
     kept[0, 0] = 1.0
+
+    # Forwards: `before`, at the start of each stretch.
     for index in range(stretches - 1):
         start = first + index * stretch
         _convolve_along(terms, start, stretch, p, kept[index], before)
         _copy(before[stretch], kept[index + 1])
 
+    # Backwards: `after` takes in one summand at a time, and meets `before` there.
     for index in range(stretches - 1, -1, -1):
         start = first + index * stretch
         count = min(stretch, end - start)
@@ -161,13 +175,12 @@ def _send_total(
         for summand in range(start + count - 1, start - 1, -1):
             edge = terms.edges[summand]
             unchanged = _expectation(before[summand - start], after, np.int64(0))
-            idle[edge] += unchanged
+            baseline[edge] += unchanged
             _scale(after, _chance_of_nothing(terms, summand, p), spare)
             for term in range(terms.summands[summand], terms.summands[summand + 1]):
                 amount = terms.amounts[term]
-                messages[edge, terms.states[term]] += (
-                    _expectation(before[summand - start], after, amount) - unchanged
-                )
+                changed = _expectation(before[summand - start], after, amount)
+                messages[edge, terms.states[term]] += changed - unchanged
                 _add_from_above(after, amount, p[terms.places[term]], spare)
             after, spare = spare, after
     return after[0]
