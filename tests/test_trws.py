@@ -6,7 +6,8 @@ import pytest
 from helpers import Parity, image, potts
 
 import msrf_graph as mg
-from msrf_graph.backends.trws.parts import in_wavefront, parts_of
+from msrf_graph.backends.trws.parts import parts_of
+from msrf_graph.backends.trws.wavefront import in_wavefront
 from msrf_graph.testing import check_backend, random_model
 
 rng = np.random.default_rng(0)
@@ -27,7 +28,7 @@ def test_conformance():
 @pytest.mark.parametrize("states", [2, 8, 19])
 @pytest.mark.parametrize("single", [False, True])
 def test_it_is_exact_on_a_chain_and_bounds_a_grid(pair, states, single, monkeypatch):
-    monkeypatch.setattr("msrf_graph.backends.trws.layout._LARGE", 0 if single else 10**9)
+    monkeypatch.setattr("msrf_graph.backends.trws.sweeper._LARGE", 0 if single else 10**9)
     for shape in [(1, 30), (3, 8)]:
         weights = rng.uniform(0.5, 2, (shape[0] - 1, shape[1])), rng.uniform(0.5, 2, (shape[0], shape[1] - 1))
         graph = image(shape, mg.Grid(pair, weights), states)
@@ -123,7 +124,7 @@ LARGE = {
 @pytest.mark.usefixtures("unconverged_is_fine")
 @pytest.mark.parametrize("name", LARGE)
 def test_a_large_model_is_in_many_parts_that_change_no_digit(name, monkeypatch):
-    monkeypatch.setattr("msrf_graph.backends.trws.parts._PART", 50_000)
+    monkeypatch.setattr("msrf_graph.backends.trws.parts._PART_WORK", 50_000)
     field = mg.compile(LARGE[name]())
     variables = np.arange(len(field.cardinalities), dtype=np.uint32)
     parts, touch = parts_of(field, variables)

@@ -10,8 +10,8 @@ at 0, adds up to a lower bound on the energy, and that bound never falls. Every 
 is read from the messages, and fused with the best so far.
 
     pairs      turns any model into one of pairs
-    parts      the order of the variables, in parts that threads can visit at once
-    layout     the arrays
+    sweeper    runs a sweep over that model: `parts` cuts its order up, and `wavefront` hands those to threads
+    layout     its arrays
     messages   a belief and a message, in vectors
     decoding   from messages to an assignment
 """
@@ -26,14 +26,14 @@ from msrf_graph.backends.shared.feasibility import prune
 from msrf_graph.backends.shared.rounding import round_off
 from msrf_graph.backends.shared.scale import excess
 from msrf_graph.backends.trws.decoding import beliefs, decode, fuse
-from msrf_graph.backends.trws.layout import Layout
 from msrf_graph.backends.trws.messages import Graph, gather_belief, links_of, send
 from msrf_graph.backends.trws.pairs import as_pairs
+from msrf_graph.backends.trws.sweeper import Sweeper
 from msrf_graph.errors import Unsupported
 from msrf_graph.kernels import loop
 from msrf_graph.model.field import Field
 
-_GAP = 1e-9
+_GAP = 1e-9  # the default tolerance
 _LARGE_GAP = 1e-3  # the last digits of a large model take longer than all the rest
 _DECODE_EVERY = 6  # iterations; reading an assignment takes about as long as one of them
 _PATIENCE = 10  # readings, over which a gap that does not shrink to _PROGRESS of itself has stalled
@@ -41,17 +41,17 @@ _PROGRESS = 0.95
 
 
 @loop
-def sweep(graph: Graph, variables: np.ndarray, forward: bool, work: np.ndarray) -> float:
+def sweep(graph: Graph, variables: np.ndarray, forward: bool, scratch: np.ndarray) -> float:
     """Visit these variables in turn, and return their share of the lower bound."""
     bound = 0.0
     for variable in variables:
-        least = gather_belief(graph, variable, work)
+        least = gather_belief(graph, variable, scratch)
         behind, ahead = links_of(graph, variable, forward)
-        chains = max(len(behind), len(ahead), 1)
+        chains = max(len(behind), len(ahead), 1)  # n_s
         if len(ahead) < chains:  # some chains end here
             bound += least * (1 - len(ahead) / chains)
         for link in ahead:
-            bound += send(graph, variable, graph.links[link], 1 / chains, work)
+            bound += send(graph, variable, graph.links[link], 1 / chains, scratch)
     return bound
 
 
@@ -83,23 +83,25 @@ class _Passing(Run):
     def __init__(self, settings: TRWS, field: Field) -> None:
         self.field = field
         self.tables, pairs = as_pairs(field)
-        self.layout = Layout(pairs)
+        self.sweeper = Sweeper(pairs)
         self.iterations = settings.iterations
-        default = _LARGE_GAP if self.layout.is_large else _GAP
+        default = _LARGE_GAP if self.sweeper.is_large else _GAP
         self.tolerance = default if settings.tolerance is None else settings.tolerance
         self.best = np.empty(0, np.int32)  # states of `tables`
         self.energy = np.inf  # of `best`, when that was last measured
         self.bounds: list[float] = []
-        self.gaps: list[float] = []
+        self.gaps: list[float] = []  # between the energy and the bound, at each measuring
         self.converged = False
 
     def step(self) -> None:
+        """A sweep each way. Assignments are read in the two directions by turns."""
         turn = len(self.bounds) % _DECODE_EVERY
         self.done = len(self.bounds) + 1 == self.iterations
-        self.layout.visit(sweep, forward=True)
+        self.sweeper.visit(sweep, forward=True)
         if turn == _DECODE_EVERY // 2:
             self._read_assignment(forward=False)
-        self.bounds.append(self.layout.bound(sum(self.layout.visit(sweep, forward=False))))
+        shares = self.sweeper.visit(sweep, forward=False)
+        self.bounds.append(self.sweeper.bound(sum(shares)))
         if turn == 0 or self.done:
             self._read_assignment(forward=True)
             self.energy = self.tables.energy(self.best)
@@ -109,7 +111,7 @@ class _Passing(Run):
                 self.done = True
 
     def _read_assignment(self, forward: bool) -> None:
-        states = self.tables.completed(decode(self.layout, forward))
+        states = self.tables.completed(decode(self.sweeper, forward))
         if self.energy < np.inf:
             self.best = fuse(self.tables, self.best, states)
         else:  # no allowed one has been seen yet
@@ -120,9 +122,9 @@ class _Passing(Run):
         gap = self.gaps[-1]
         if gap <= 0:
             return True
-        if gap == np.inf or gap > self.tolerance * (self.energy - self.layout.floor):
+        if gap == np.inf or gap > self.tolerance * (self.energy - self.sweeper.floor):
             return False  # known without a pass over the model
-        return gap <= self.tolerance * excess(self.tables, self.best, self.layout.unit)
+        return gap <= self.tolerance * excess(self.tables, self.best, self.sweeper.unit)
 
     def _has_stalled(self) -> bool:
         return len(self.gaps) > _PATIENCE and self.gaps[-1] >= _PROGRESS * self.gaps[-1 - _PATIENCE]
@@ -131,8 +133,9 @@ class _Passing(Run):
         field = self.field
         states = field.completed(self.best)
         has_latents = self.tables.declared > field.declared
-        if self.energy == np.inf or has_latents or not self.layout.is_single:  # else it gains too little
-            states = round_off(field, beliefs(self.layout, field), states)
+        # On a model so large that it is in single precision, a descent gains too little for its time.
+        if self.energy == np.inf or has_latents or not self.sweeper.is_single:
+            states = round_off(field, beliefs(self.sweeper, field), states)
         if has_latents:  # they were minimised, where the model sums them, so the bound is not this model's
             return Solution(states, converged=self.converged, advice="raise iterations")
         return Solution(

@@ -2,35 +2,32 @@
 
 import numpy as np
 
-from msrf_graph.backends.trws.layout import Layout
-from msrf_graph.backends.trws.messages import (
-    Graph,
-    gather_belief,
-    links_of,
-    new_work,
-    padded_size,
-)
+from msrf_graph.backends.trws.messages import Graph, gather_belief, links_of, new_scratch, padded_size
+from msrf_graph.backends.trws.sweeper import Sweeper
 from msrf_graph.kernels import inline, kernel, loop
 from msrf_graph.model.cliques import Cliques, entry_of
 from msrf_graph.model.field import Field
 from msrf_graph.simd import BYTES, least, load, minimum, splat, store
 
 
-def decode(layout: Layout, forward: bool) -> np.ndarray:
+def decode(sweeper: Sweeper, forward: bool) -> np.ndarray:
     """After a sweep the other way: each variable's best state, given those that were chosen before it."""
-    in_order = np.empty(len(layout.order), np.int32)
-    layout.visit(_decode, in_order, forward=forward)
+    in_order = np.empty(len(sweeper.order), np.int32)
+    sweeper.visit(_decode, in_order, forward=forward)
     states = np.empty_like(in_order)
-    states[layout.order] = in_order
+    states[sweeper.order] = in_order
     return states
 
 
 @loop
-def _decode(graph: Graph, variables: np.ndarray, forward: bool, work: np.ndarray, states: np.ndarray) -> None:
+def _decode(
+    graph: Graph, variables: np.ndarray, forward: bool, scratch: np.ndarray, states: np.ndarray
+) -> None:
+    """A variable's costs are its own, the messages from those ahead, and its pairs' with those behind."""
     for variable in variables:
         behind, ahead = links_of(graph, variable, forward)
-        lowest = splat(work, np.inf)
-        for x in range(0, padded_size(graph, variable), BYTES // work.itemsize):
+        lowest = splat(scratch, np.inf)
+        for x in range(0, padded_size(graph, variable), BYTES // scratch.itemsize):
             costs = load(graph.unary, graph.places[variable] + x)
             for index in ahead:
                 costs = costs + load(graph.messages, graph.links[index].message + x)
@@ -38,34 +35,35 @@ def _decode(graph: Graph, variables: np.ndarray, forward: bool, work: np.ndarray
                 link = graph.links[index]
                 table = graph.tables[link.table ^ np.uint32(1)]  # as the other end sees it
                 row = np.int64(table.start) + states[link.other] * table.step
-                costs = costs + splat(work, link.weight) * load(graph.values, row + x)
-            store(work, x, costs)
+                costs = costs + splat(scratch, link.weight) * load(graph.values, row + x)
+            store(scratch, x, costs)
             lowest = minimum(costs, lowest)
         low = least(lowest)
         best = 0
-        while best + 1 < graph.cardinalities[variable] and work[np.uint64(best)] > low:
+        while best + 1 < graph.cardinalities[variable] and scratch[np.uint64(best)] > low:
             best += 1
         states[variable] = best
 
 
-def beliefs(layout: Layout, field: Field) -> np.ndarray:
+def beliefs(sweeper: Sweeper, field: Field) -> np.ndarray:
     """Laid out like the `unary` of the declared model. Its derived variables have only their own costs."""
     costs = field.unary.copy()
-    _beliefs(layout.graph, layout.order, field.offsets[: field.declared + 1], new_work(layout.graph), costs)
+    offsets = field.offsets[: field.declared + 1]
+    _beliefs(sweeper.graph, sweeper.order, offsets, new_scratch(sweeper.graph), costs)
     return costs
 
 
 @loop
 def _beliefs(
-    graph: Graph, order: np.ndarray, offsets: np.ndarray, work: np.ndarray, costs: np.ndarray
+    graph: Graph, order: np.ndarray, offsets: np.ndarray, scratch: np.ndarray, costs: np.ndarray
 ) -> None:
     for variable in range(len(order)):
-        if order[variable] < len(offsets) - 1:
-            gather_belief(graph, np.uint32(variable), work)
+        if order[variable] < len(offsets) - 1:  # it is declared
+            gather_belief(graph, np.uint32(variable), scratch)
             own = costs[offsets[order[variable]] :]
             for x in range(graph.cardinalities[variable]):
                 if own[x] < np.inf:
-                    own[x] = work[x]
+                    own[x] = scratch[x]
 
 
 def fuse(field: Field, best: np.ndarray, other: np.ndarray) -> np.ndarray:
@@ -75,7 +73,7 @@ def fuse(field: Field, best: np.ndarray, other: np.ndarray) -> np.ndarray:
 
 @kernel
 def _fused(cliques: Cliques, unary: np.ndarray, best: np.ndarray, other: np.ndarray) -> np.ndarray:
-    # Each region is a tree of `parents`, and its root has the change in energy that the other side brings.
+    # Union-find: each region is a tree of `parents`, whose root has the change in energy that `other` brings.
     parents = np.empty(len(best), np.int32)
     changes = np.empty(len(best))
     for variable in range(len(best)):
@@ -84,7 +82,7 @@ def _fused(cliques: Cliques, unary: np.ndarray, best: np.ndarray, other: np.ndar
             parents[variable] = variable
             changes[variable] = unary[offset + other[variable]] - unary[offset + best[variable]]
     for clique in range(len(cliques.kinds)):
-        region = -1
+        region = -1  # the root that the clique's differing variables share, once there is one
         for at in range(np.uint64(cliques.starts[clique]), np.uint64(cliques.starts[clique + 1])):
             member = np.uint32(cliques.variables[at])
             if best[member] != other[member]:

@@ -3,18 +3,10 @@
 Every term has its least cost taken off, and is measured in the model's `cost_unit`.
 """
 
-import itertools
-from collections.abc import Callable
-from typing import Any, NamedTuple
-
 import numpy as np
 
-from msrf_graph.backends.shared.arrays import lowest, radius
-from msrf_graph.backends.shared.precision import single_is_safe
-from msrf_graph.backends.shared.scale import cost_unit
-from msrf_graph.backends.trws.messages import PADDING, TABLE, Graph, link_type, new_work
-from msrf_graph.backends.trws.pairs import Pairs
-from msrf_graph.backends.trws.parts import Parts, in_wavefront, parts_of
+from msrf_graph.backends.shared.arrays import radius
+from msrf_graph.backends.trws.messages import PADDING, TABLE, Graph, link_type
 from msrf_graph.errors import TooLarge
 from msrf_graph.kernels import kernel, loop
 from msrf_graph.model.assembly import starts_of
@@ -23,75 +15,23 @@ from msrf_graph.model.field import Field
 from msrf_graph.model.grouping import group
 from msrf_graph.simd import BYTES, aligned
 
-_LARGE = 200_000  # states, from which threads and single precision pay
 _MOST_ENTRIES = 1 << 31  # of all messages, which links number in 32 bits
-_ROUNDINGS = 8  # in each term of the bound, which is lowered by as much
 
 
-class _Visit(NamedTuple):
-    """The parts as a sweep meets them."""
-
-    variables: list[np.ndarray]
-    followers: list[list[int]]  # for each, the later ones that it shares an edge with
-
-
-def _visit(variables: list[np.ndarray], touch: np.ndarray) -> _Visit:
-    return _Visit(variables, [np.flatnonzero(row).tolist() for row in np.triu(touch, 1)])
-
-
-class Layout:
-    def __init__(self, pairs: Pairs) -> None:
-        field, order = pairs
-        self.unit = cost_unit(field)
-        self.is_large = len(field.unary) >= _LARGE
-        self.is_single = self.is_large and single_is_safe(field, self.unit)
-        self._real: np.dtype[Any] = np.dtype(np.float32 if self.is_single else np.float64)
-
-        low, high, _ = field.ranges()
-        floors = lowest(field, field.unary)
-        self.floor = field.constant + float(floors.sum() + low.sum())
-        """The sum of every term's least cost."""
-        # A table is shifted to a least cost of 0, which under a negative weight is its clique's highest.
-        negative = np.flatnonzero(field.cliques.weights < 0)
-        negative = negative[field.cliques.starts[negative + 1] - field.cliques.starts[negative] == 2]
-        self._shift = self.floor + float((high[negative] - low[negative]).sum())
-
-        parts, touch = parts_of(field, order) if self.is_large else Parts([order], np.zeros((1, 1), bool))
-        self.order = np.concatenate(parts, dtype=np.int64)
-        """The model's variable for each of the graph's."""
-        self.graph = _graph(field, self.order, floors, self.unit, self._real)
-        starts = [0, *itertools.accumulate(map(len, parts))]
-        runs = [np.arange(start, stop, dtype=np.uint32) for start, stop in itertools.pairwise(starts)]
-        self._forward = _visit(runs, touch)
-        self._backward = _visit([run[::-1].copy() for run in reversed(runs)], touch[::-1, ::-1])
-        self._work = [new_work(self.graph) for _ in parts]
-
-    def visit(self, visitor: Callable[..., Any], *more: np.ndarray, forward: bool) -> list[Any]:
-        """`visitor(graph, variables, forward, work, *more)` of every part."""
-        variables, followers = self._forward if forward else self._backward
-
-        def visit_part(part: int) -> Any:
-            return visitor(self.graph, variables[part], forward, self._work[part], *more)
-
-        return in_wavefront(visit_part, followers)
-
-    def bound(self, taken: float) -> float:
-        """The model's lower bound, from the sum of a sweep."""
-        rounding = _ROUNDINGS * float(np.finfo(self._real).eps) * abs(taken)
-        return self._shift + self.unit * (taken - rounding)
-
-
-def _graph(field: Field, order: np.ndarray, floors: np.ndarray, unit: float, real: np.dtype) -> Graph:
+def graph_of(field: Field, order: np.ndarray, floors: np.ndarray, unit: float, real: np.dtype) -> Graph:
+    """With the variables in `order` (V,), and messages of 0. `floors` (V,) are the least unary costs."""
     cliques = field.cliques
     low, high, hard = field.ranges()
     cardinalities = field.cardinalities[order]
     padded = _whole_vectors(cardinalities, BYTES // real.itemsize)
-    ranks = np.empty(len(order), np.int32)
+    ranks = np.empty(len(order), np.int32)  # the graph's number for each variable of the model
     ranks[order] = np.arange(len(order))
-    # Weights are brought near 1, and the tables make up for it.
+
+    # Weights are brought near 1 by a power of two, and the tables make up for it.
     sizes = np.abs(cliques.weights)
     scale = 2.0 ** round(np.log2(sizes.max(initial=0) or 1.0))
-    links = np.empty(2 * (len(cliques.variables) - len(cliques.kinds)), link_type(real))
+    edge_count = len(cliques.variables) - len(cliques.kinds)  # the other cliques have one variable
+    links = np.empty(2 * edge_count, link_type(real))
     starts, entries = _link(cliques, ranks, padded, scale, links)
     starts = starts.view(np.uint64)
     if entries > _MOST_ENTRIES:
@@ -108,11 +48,12 @@ def _graph(field: Field, order: np.ndarray, floors: np.ndarray, unit: float, rea
         penalty = (1 + 2 * most) * scale / sizes.min()
     tables, values = _tables(field, scale / unit, penalty, real)
     messages = aligned(entries, real)
-    room = int(padded.max(initial=0))
-    return Graph(cardinalities, places, unary, starts, links, tables, values, messages, room)
+    widest = int(padded.max(initial=0))
+    return Graph(cardinalities, places, unary, starts, links, tables, values, messages, widest)
 
 
 def _whole_vectors(counts: np.ndarray, lanes: int) -> np.ndarray:
+    """Each count, rounded up to a multiple of `lanes`."""
     return (counts.astype(np.int64) + lanes - 1) // lanes * lanes
 
 
@@ -120,9 +61,13 @@ def _whole_vectors(counts: np.ndarray, lanes: int) -> np.ndarray:
 def _link(
     cliques: Cliques, ranks: np.ndarray, padded: np.ndarray, scale: float, links: np.ndarray
 ) -> tuple[np.ndarray, int]:
-    """Fill `Graph.links` in. Returns `Graph.starts`, and the entries of all messages."""
+    """Fill `Graph.links` in. Returns `Graph.starts`, and the entries of all messages.
+
+    Edge e has the *ends* 2e and 2e + 1. Variable v has two *lists* of links: 2v to earlier variables, and
+    2v + 1 to later ones. So `>> 1` gives an end's edge or a list's variable, and `& 1` an end's side.
+    """
     edges = np.empty(len(links) // 2, np.int32)  # their cliques
-    lists = np.empty(len(links), np.int32)  # for each end of each edge, which of `starts` it is under
+    lists = np.empty(len(links), np.int32)  # for each end, the list that it is in
     edge = 0
     for clique in range(len(cliques.kinds)):
         if cliques.starts[clique + 1] - cliques.starts[clique] == 2:
@@ -146,11 +91,11 @@ def _link(
     messages = np.empty(len(edges), np.uint32)
     entries = 0
     for to_next in (False, True):
-        for own in range(len(ranks)):
-            for at in range(starts[2 * own + 1], starts[2 * own + 2]):
-                if (links[at].other == own + 1) == to_next:
+        for variable in range(len(ranks)):
+            for at in range(starts[2 * variable + 1], starts[2 * variable + 2]):
+                if (links[at].other == variable + 1) == to_next:
                     messages[ends[at] >> 1] = entries
-                    entries += max(padded[own], padded[links[at].other])
+                    entries += max(padded[variable], padded[links[at].other])
     for at in range(len(links)):
         links[at].message = messages[ends[at] >> 1]
     return starts, entries
@@ -187,7 +132,7 @@ def _tables(field: Field, scale: float, penalty: float, real: np.dtype) -> tuple
     cliques = field.cliques
     uses = np.bincount(cliques.kinds, minlength=len(field.kinds))
     shapes = np.array([kind.shape if len(kind.shape) == 2 else (0, 0) for kind in field.kinds], np.int64)
-    shapes = shapes.reshape(-1, 2)
+    shapes = shapes.reshape(-1, 2)  # (kinds, 2), with (0, 0) for a kind that is left out
     shapes[uses == 0] = 0
     tables = np.zeros(shapes.shape, TABLE)
     may_be_banded = (uses > 1) & (shapes[:, 0] == shapes[:, 1]) & (shapes[:, 0] > 0)  # worth the test
@@ -211,7 +156,7 @@ def _tables(field: Field, scale: float, penalty: float, real: np.dtype) -> tuple
 
 
 def _radius_by_distance(table: np.ndarray) -> int:
-    """Its `radius`, if its costs depend only on the distance between the states, and are least at none."""
+    """Its `radius`, if its costs depend only on the distance between the states and are least at 0; or 0."""
     reach = radius(table)
     if reach and table[0, 0] == table.min():
         states = np.arange(len(table))

@@ -7,42 +7,39 @@ A grid is cut into two halves, which run towards a seam between them, and each h
 model, a part holds variables whose longest chains of earlier neighbours are equally long.
 """
 
-import itertools
 import math
-import threading
-from collections import Counter
-from collections.abc import Callable, Sequence
-from queue import Empty, SimpleQueue
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
 from msrf_graph.backends.shared.arrays import Incidence, incidence
-from msrf_graph.kernels import checkpoint, in_parallel, loop
+from msrf_graph.kernels import loop
 from msrf_graph.model.cliques import Cliques
 from msrf_graph.model.field import Field
 
-Result = TypeVar("Result")
-
 # Work is counted in states, each a third of a nanosecond in a sweep.
-_VARIABLE = 64  # the work of a visit, beside that of the variable's states
-_PART = 400_000  # work, beside which it costs little to hand a part to a thread
-_MOST_BANDS = 16  # of tiles, down and across each half
+_VARIABLE_WORK = 64  # the work of a visit, beside that of the variable's states
+_PART_WORK = 400_000  # work, beside which it costs little to hand a part to a thread
+_MOST_ACROSS = 16  # tiles, across each half and down it
 _MOST_PARTS = 512
 _LEAST_GAIN = 1.5  # from any number of threads, below which tiles do not suit the model
 _SAMPLED = 1000  # edges, to tell the width of a grid
 _USUAL = 0.1  # the share of them that one direction has, at least
-_WAKE_EVERY = 0.05  # seconds, for a waiting thread to see Ctrl-C
 
 
-class Parts(NamedTuple):
+class Partition(NamedTuple):
     """P parts, in the order of a forward sweep."""
 
     variables: list[np.ndarray]
     touch: np.ndarray  # (P, P) whether two share an edge
 
 
-def parts_of(field: Field, order: np.ndarray) -> Parts:
+def one_part(order: np.ndarray) -> Partition:
+    return Partition([order], np.zeros((1, 1), bool))
+
+
+def parts_of(field: Field, order: np.ndarray) -> Partition:
+    """Tiles, if enough of them can run at once, and otherwise levels."""
     tiles = _with_touches(field, _tiles(field, order))
     ends = np.zeros(len(tiles.touch))  # when each would be done, with a thread for each
     for tile, variables in enumerate(tiles.variables):
@@ -52,63 +49,36 @@ def parts_of(field: Field, order: np.ndarray) -> Parts:
     return _with_touches(field, _levels(field, order))
 
 
-def in_wavefront(work: Callable[[int], Result], followers: Sequence[Sequence[int]]) -> list[Result]:
-    """`work(i)` for each i, on threads. `followers[i]` are the later ones that must wait for it."""
-    if len(followers) == 1:
-        return [work(0)]
-    results: list[Any] = [None] * len(followers)
-    awaited = Counter(itertools.chain.from_iterable(followers))
-    counting = threading.Lock()
-    ready: SimpleQueue[int] = SimpleQueue()
-    for part in range(len(followers)):
-        if part not in awaited:
-            ready.put(part)
-
-    def take_one(_: int) -> None:
-        part = _next(ready)
-        results[part] = work(part)
-        with counting:
-            for follower in followers[part]:
-                awaited[follower] -= 1
-                if not awaited[follower]:
-                    ready.put(follower)
-
-    in_parallel(take_one, range(len(followers)))
-    return results
-
-
-def _next(ready: SimpleQueue[int]) -> int:
-    while True:
-        try:
-            return ready.get(timeout=_WAKE_EVERY)
-        except Empty:
-            checkpoint()
-
-
 def _work(field: Field) -> int:
-    return len(field.unary) + _VARIABLE * len(field.cardinalities)
+    return len(field.unary) + _VARIABLE_WORK * len(field.cardinalities)
 
 
 def _tiles(field: Field, order: np.ndarray) -> list[np.ndarray]:
+    """The variables of each tile of the two halves, and last those of the seam, in as many pieces."""
     width = _width(field.cliques, order)
     middle = len(order) // 2
-    start = max(middle - width, 0)  # of the seam
-    halves = order[:start], order[middle:][::-1]
-    bands = int(np.clip(round(math.sqrt(_work(field) / _PART / 2)), 1, _MOST_BANDS))
-    columns = np.array_split(np.arange(width), min(bands, width))
-    strips = bands * bands // len(columns)
-    rows = [np.array_split(np.arange(0, len(half), width), strips) for half in halves]
+    seam = max(middle - width, 0)  # where it starts
+    halves = order[:seam], order[middle:][::-1]
+
+    # Each half has about `side` by `side` tiles. A tile's places in its half are row starts plus columns.
+    side = int(np.clip(round(math.sqrt(_work(field) / _PART_WORK / 2)), 1, _MOST_ACROSS))
+    columns = np.array_split(np.arange(width), min(side, width))
+    strips = side * side // len(columns)
+    row_starts = [np.array_split(np.arange(0, len(half), width), strips) for half in halves]
     tiles = []
     # Two steps across for one down: tiles that meet at a corner, as with diagonal edges, then never tie.
     for down, across in sorted(np.ndindex(strips, len(columns)), key=lambda tile: 2 * tile[0] + tile[1]):
-        for half, own_rows in zip(halves, rows):
-            places = (own_rows[down][:, None] + columns[across]).ravel()
+        for half, starts in zip(halves, row_starts):
+            places = (starts[down][:, None] + columns[across]).ravel()
             tiles.append(half[places[places < len(half)]])
-    return [*tiles, *np.array_split(order[start:middle], bands)]
+    return [*tiles, *np.array_split(order[seam:middle], side)]
 
 
 def _width(cliques: Cliques, order: np.ndarray) -> int:
-    """If the order runs along the rows of a grid, or the slices of a volume, their size. Else 1."""
+    """If the order runs along the rows of a grid, or the slices of a volume, their size. Else 1.
+
+    That is the longest jump in the order which many edges make, and which divides its length.
+    """
     ranks = np.empty(len(order), np.int64)
     ranks[order] = np.arange(len(order))
     sample = np.linspace(0, len(cliques.kinds), min(_SAMPLED, len(cliques.kinds)), endpoint=False, dtype=int)
@@ -125,8 +95,8 @@ def _levels(field: Field, order: np.ndarray) -> list[np.ndarray]:
     _find_levels(field.cliques, incidence(field), order, levels)
     order = order[np.argsort(levels[order], kind="stable")]
     # Neighbours lie scattered in memory here, so a part of half the work takes as long as a tile.
-    part_work = max(_PART / 2, _work(field) / _MOST_PARTS)
-    pieces = (np.bincount(levels, field.cardinalities + _VARIABLE) / part_work).round().astype(int)
+    part_work = max(_PART_WORK / 2, _work(field) / _MOST_PARTS)
+    pieces = (np.bincount(levels, field.cardinalities + _VARIABLE_WORK) / part_work).round().astype(int)
     counts = np.bincount(levels)
     ends = np.cumsum(counts)
     cuts = [
@@ -138,22 +108,23 @@ def _levels(field: Field, order: np.ndarray) -> list[np.ndarray]:
 
 @loop
 def _find_levels(cliques: Cliques, incident: Incidence, order: np.ndarray, levels: np.ndarray) -> None:
+    """Put each variable one level above its highest earlier neighbour. `levels` (V,) start at -1."""
     for variable in order:
         highest = -1
         for clique in incident.cliques[incident.starts[variable] : incident.starts[variable + 1]]:
-            for near in cliques.variables[cliques.starts[clique] : cliques.starts[clique + 1]]:
-                highest = max(highest, levels[near])
+            for neighbour in cliques.variables[cliques.starts[clique] : cliques.starts[clique + 1]]:
+                highest = max(highest, levels[neighbour])
         levels[variable] = highest + 1
 
 
-def _with_touches(field: Field, parts: list[np.ndarray]) -> Parts:
+def _with_touches(field: Field, parts: list[np.ndarray]) -> Partition:
     parts = [part for part in parts if len(part)]
     part_of = np.empty(len(field.cardinalities), np.int32)
     for index, part in enumerate(parts):
         part_of[part] = index
     touch = np.zeros((len(parts), len(parts)), bool)
     _mark_touches(field.cliques, part_of, touch)
-    return Parts(parts, touch | touch.T)
+    return Partition(parts, touch | touch.T)
 
 
 @loop
