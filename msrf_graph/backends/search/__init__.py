@@ -26,7 +26,7 @@ from msrf_graph.backends.junction_tree import JunctionTree
 from msrf_graph.backends.junction_tree.tree import estimate
 from msrf_graph.backends.search.annealing import annealer_of
 from msrf_graph.backends.search.moves import Found, Moves
-from msrf_graph.backends.search.population import MATES, Population, Steps
+from msrf_graph.backends.search.population import MATES, Population, Steps, by_energy
 from msrf_graph.backends.shared.backend import Iterative, Run, Solution, setting
 from msrf_graph.backends.shared.conditionals import for_conditionals
 from msrf_graph.backends.shared.feasibility import allowed_states, prune
@@ -87,7 +87,7 @@ class Searching(Run):
         self._settings = settings
         self._field = field
         self._rng = rng
-        self._model = prune(_in_tables_and_totals(field))
+        self._model = prune(_in_tables_and_totals(field))  # the assignments below are of this
         self._moves = Moves(field, self._model)
         self._population = Population(self._moves, settings.population, rng)
         self._best = Found(np.empty(0, np.int32), np.inf, 0.0)
@@ -99,6 +99,7 @@ class Searching(Run):
             self.offer(allowed_states(field, -starting_weights(field, settings.init)))
 
     def _search(self) -> Steps:
+        """The whole search, which never ends by itself. It pauses after each step, and gives its work."""
         if self._model.structured:
             yield from self._try_junction_tree()
         yield from self._improve_best()
@@ -114,6 +115,7 @@ class Searching(Run):
                 yield from population.reheat(annealer, _REHEATING_SHARE * work, population.best())
                 self._reached.append(population.best().energy)
                 self._keep(population.best())
+            # A round that fell short of the best so far goes on to reheat that.
             if not population.members or self._moves.is_lower(self._best.energy, population.best().energy):
                 yield from population.reheat(annealer, _REHEATING_SHARE * work, self._best)
             yield from self._improve_best()
@@ -126,7 +128,8 @@ class Searching(Run):
             yield child.work
         for _ in range(_MOST_REGIONS):
             before = self._best
-            order, work = self._moves.region(np.clip(_REGION_SHARE * self.work, *_REGION_ENTRIES), self._rng)
+            entries = np.clip(_REGION_SHARE * self.work, *_REGION_ENTRIES)
+            order, work = self._moves.region(entries, self._rng)
             found = self._moves.resolved(order, before)
             self._consider(found)
             self.exact = self._moves.is_whole(order)
@@ -135,7 +138,7 @@ class Searching(Run):
                 return
 
     def _try_junction_tree(self) -> Steps:
-        """It can keep a family whole, which no region does."""
+        """Solve the model exactly if that is quick. Unlike a region, the tree can keep a family whole."""
         field = self._field
         if len(field.cardinalities) > _QUICK_PLAN and len(field.cliques.kinds):
             return
@@ -159,7 +162,7 @@ class Searching(Run):
 
     def _keep(self, found: Found) -> None:
         self._consider(found)
-        self._elite = sorted([found, *self._elite], key=lambda each: each.energy)[:MATES]
+        self._elite = by_energy([found, *self._elite])[:MATES]
 
     @property
     def settled(self) -> bool:
@@ -168,10 +171,9 @@ class Searching(Run):
         return self.exact or agreements >= _AGREEMENTS
 
     def step(self) -> None:
-        if self._best.energy == np.inf:
-            self._best = self._moves.measured(
-                self._model.completed(round_off(self._field, self._field.unary))
-            )
+        if self._best.energy == np.inf:  # the first step, and nothing was offered
+            start = round_off(self._field, self._field.unary)
+            self._best = self._moves.measured(self._model.completed(start))
         if not self.exact:
             self.work += next(self._steps)
         if self._population.members and not self.exact:
@@ -190,7 +192,8 @@ class Searching(Run):
 
 
 @remembered_by_scopes
-def _large(field: Field) -> Callable[[Family], bool]:
+def _size_test(field: Field) -> Callable[[Family], bool]:
+    """Tells the families that are too large for tables. It is remembered, so that the expansion can be."""
     cardinalities = field.cardinalities
 
     def is_large(family: Family) -> bool:
@@ -204,5 +207,5 @@ def _large(field: Field) -> Callable[[Family], bool]:
 def _in_tables_and_totals(field: Field) -> Field:
     """The model `for_conditionals`, with the families of small cliques as tables."""
     with suppress(TooLarge):
-        field = field.expanded(_large(field), minimise=True)
+        field = field.expanded(_size_test(field), minimise=True)
     return for_conditionals(field)

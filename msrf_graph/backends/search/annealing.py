@@ -19,11 +19,11 @@ _LARGEST_GAP = 4  # medians, since users often stand one huge cost in for a cons
 
 
 class Annealer(Protocol):
-    """It takes up to `width` replicas (width, V) at a time, and `sweep_work` for one sweep of them all."""
+    """Anneals assignments, which it calls replicas, in arrays (width, V)."""
 
-    width: int
-    sweep_work: float
-    call_work: float
+    width: int  # the most replicas at a time
+    sweep_work: float  # of one sweep of them all
+    call_work: float  # of a call of `swept`, beside its sweeps
 
     def started(self, rng: np.random.Generator) -> np.ndarray:
         """Random replicas."""
@@ -43,9 +43,13 @@ def annealer_of(field: Field, states: np.ndarray) -> Annealer:
 
 
 def _typical_gap(field: Field, states: np.ndarray) -> float:
-    """Where hard constraints leave no variable a second state, it is the `typical_cost`."""
+    """The mean of what a variable's second best state costs above its best, given the other `states`.
+
+    Where hard constraints leave no variable a second state, it is the `typical_cost`.
+    """
     free = np.flatnonzero(field.allowed() > 1)
-    probed = free[free < field.declared][:: 1 + len(free) // _MOST_PROBED]
+    spacing = 1 + len(free) // _MOST_PROBED
+    probed = free[free < field.declared][::spacing]
     if not len(probed):
         return typical_cost(field)
     costs = np.sort(Conditionals(field, states.copy()).of(probed), axis=1)

@@ -24,18 +24,18 @@ class Clusters(NamedTuple):
 
     of: np.ndarray  # (V,) each variable's cluster, or N if it is fixed
     sizes: np.ndarray  # (N,) their numbers of states
-    options: (
-        np.ndarray
-    )  # (V, parents) a variable's state at each of its cluster's. The first parent is state 0
+    options: np.ndarray  # (V, parents) a variable's state at each of its cluster's; at 0, the first parent's
 
     def states(self, chosen: np.ndarray) -> np.ndarray:
         """The model's states (V,), from those of the clusters (N,)."""
-        return self.options[np.arange(len(self.of)), np.append(chosen, 0)[self.of]]
+        with_fixed = np.append(chosen, 0)
+        return self.options[np.arange(len(self.of)), with_fixed[self.of]]
 
 
 @kernel
 def clusters_of(cardinalities: np.ndarray, graph: Graph, free: np.ndarray, parents: np.ndarray) -> Clusters:
     """Those of two or more parents (P, V), on the graph of the `free` (V,) variables."""
+    # How each variable splits the parents. A binary one on which they agree gets its other state too.
     options = np.empty((len(free), len(parents)), np.int32)
     counts = np.empty(len(free), np.int32)
     splits = np.empty(len(free), np.uint64)
@@ -45,6 +45,7 @@ def clusters_of(cardinalities: np.ndarray, graph: Graph, free: np.ndarray, paren
             counts[v] = 2
             options[v, 1] = 1 - options[v, 0]
 
+    # A cluster grows from each root, depth first, over the neighbours that split them alike.
     of = np.empty(len(free), np.int32)
     for v in range(len(free)):
         of[v] = -1
@@ -81,6 +82,7 @@ def _split(parents: np.ndarray, v: int, options: np.ndarray) -> tuple[int, np.ui
     split = np.uint64(0)
     for parent in range(len(parents)):
         state = parents[parent, v]
+        # The state is listed on trial, and stays if it is its own first match. That needs no branch.
         options[v, count] = state
         option = 0
         for other in range(count, -1, -1):
@@ -96,9 +98,15 @@ def contracted(field: Field, clusters: Clusters) -> Field:
     offsets = np.append(0, np.cumsum(clusters.sizes, dtype=np.int64))
     homes, starts, variables, tables = _scopes(field.cliques, clusters)
     count = len(tables) - 1
-    kinds = np.arange(count, dtype=np.int32)
     cliques = Cliques(
-        clusters.sizes, offsets, starts, variables, kinds, np.ones(count), tables[:-1], np.zeros(tables[-1])
+        cardinalities=clusters.sizes,
+        offsets=offsets,
+        starts=starts,
+        variables=variables,
+        kinds=np.arange(count, dtype=np.int32),
+        weights=np.ones(count),
+        tables=tables[:-1],
+        costs=np.zeros(tables[-1]),
     )
     unary = np.zeros(offsets[-1])
     _add_costs(field.cliques, field.unary, clusters, homes, cliques, unary)
@@ -109,8 +117,9 @@ def contracted(field: Field, clusters: Clusters) -> Field:
 def _scopes(cliques: Cliques, clusters: Clusters) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """Each clique's *home*, and the starts, variables and tables of the new cliques.
 
-    A home is a new clique, or ~c for the unary costs of cluster c, which is N if the cost is a constant.
-    Cliques on the same two clusters share a home.
+    A home is where the clique's cost goes. It is the number of a new clique or, if it is negative, ~c for the
+    unary costs of cluster c. That c is N if the cost is a constant. Cliques on the same two clusters share a
+    home.
     """
     fixed = len(clusters.sizes)
     homes = np.empty(len(cliques.kinds), np.int64)
@@ -130,9 +139,10 @@ def _scopes(cliques: Cliques, clusters: Clusters) -> tuple[np.ndarray, np.ndarra
     starts = np.zeros(cuts[fixed] + 1, np.int64)
     tables = np.zeros(cuts[fixed] + 1, np.int64)
     variables = np.empty(len(cliques.variables), np.int32)
-    latest = np.zeros(fixed, np.int64)  # the last pair that each cluster was the second of, if there is one
+    latest = np.zeros(fixed, np.int64)  # 1 + the last pair that each cluster was the second of, or 0
     count = 0
     for clique in by_first[: cuts[fixed]]:
+        # Its distinct clusters are written as the next scope.
         start = starts[count]
         variables[start] = firsts[clique]
         end = start + 1
@@ -146,6 +156,7 @@ def _scopes(cliques: Cliques, clusters: Clusters) -> tuple[np.ndarray, np.ndarra
                 variables[end] = cluster
                 end += 1
                 size *= clusters.sizes[cluster]
+        # Cliques come by their first cluster, so an earlier pair on the same two is the second's latest.
         if end - start == 2:
             pair = latest[variables[start + 1]] - 1
             if pair >= 0 and variables[starts[pair]] == variables[start]:
@@ -168,35 +179,43 @@ def _add_costs(
     new: Cliques,
     new_unary: np.ndarray,
 ) -> None:
+    """Add the old model's `unary` costs and `cliques` to those of the new one."""
     fixed = len(clusters.sizes)
     for v, cluster in enumerate(clusters.of):
         if cluster < fixed:
             for state in range(clusters.sizes[cluster]):
-                new_unary[new.offsets[cluster] + state] += unary[
-                    cliques.offsets[v] + clusters.options[v, state]
-                ]
+                cost = unary[cliques.offsets[v] + clusters.options[v, state]]
+                new_unary[new.offsets[cluster] + state] += cost
 
     chosen = np.zeros(fixed + 1, np.int64)  # the clusters' states, which count through a table and back to 0
     for clique, home in enumerate(homes):
         if home >= 0:
             entry = new.tables[home]
-            at = new.starts[home]
-            while at >= new.starts[home]:
+            has_next = True
+            while has_next:
                 new.costs[entry] += _cost(cliques, clusters, clique, chosen)
                 entry += 1
-                at = new.starts[home + 1] - 1
-                while at >= new.starts[home]:
-                    cluster = new.variables[at]
-                    chosen[cluster] += 1
-                    if chosen[cluster] < clusters.sizes[cluster]:
-                        break
-                    chosen[cluster] = 0
-                    at -= 1
+                has_next = _advance(new, home, chosen)
         elif ~home < fixed:
-            for state in range(clusters.sizes[~home]):
-                chosen[~home] = state
-                new_unary[new.offsets[~home] + state] += _cost(cliques, clusters, clique, chosen)
-            chosen[~home] = 0
+            cluster = ~home
+            for state in range(clusters.sizes[cluster]):
+                chosen[cluster] = state
+                new_unary[new.offsets[cluster] + state] += _cost(cliques, clusters, clique, chosen)
+            chosen[cluster] = 0
+
+
+@inline
+def _advance(new: Cliques, clique: int, chosen: np.ndarray) -> bool:
+    """Step `chosen` to the next configuration of a new clique. Returns whether there is one."""
+    at = new.starts[clique + 1] - 1
+    while at >= new.starts[clique]:
+        cluster = new.variables[at]
+        chosen[cluster] += 1
+        if chosen[cluster] < new.cardinalities[cluster]:
+            return True
+        chosen[cluster] = 0
+        at -= 1
+    return False
 
 
 @inline

@@ -33,20 +33,26 @@ _MOST_VARIABLES = 120_000
 _OVERLAP = 0.15  # of one part of a larger model with the next
 
 _MENDING_EFFORT = 1e6  # of the search among hard constraints
+
+# Two energies are alike if they are within the sum of these.
 _NEGLIGIBLE = 1e-9  # typical costs
 _ROUNDING = 1e-13  # of a long sum
 
 # Work, in nanoseconds.
-_CALL_WORK = 60_000
+_CALL_WORK = 60_000  # Python's share of a pass over the model
 _SCOPE_WORK = 15  # for each variable of each clique, in a pass over the model
 _ORDERING_WORK = 80  # for each variable, and bit of a bucket
 _BUCKET_WORK = 500
 _ENTRY_WORK = 2
 _PARENT_WORK = 6  # for each variable
 _SLOW_WORK = 200_000  # a descent, for each variable of an opaque family
-_EFFORT_WORK = 20
-_MENDING_PASSES = 30
-_FAILING_PASSES = 400
+_EFFORT_WORK = 20  # for each unit of the effort of a search
+
+# Work, in passes over the model.
+_ENERGY_PASSES = 0.25  # to measure an energy
+_SOLVING_PASSES = 0.5  # to lay out the buckets of a region
+_MENDING_PASSES = 30  # to find allowed states,
+_FAILING_PASSES = 400  # or to fail to
 
 _ZEROS = np.zeros(LARGE_BLOCK + WIDTH)
 _ZEROS.setflags(write=False)
@@ -67,16 +73,16 @@ class Moves:
         self._declared = declared
         self._field = field
         self._free = field.allowed() > 1
-        self._undecided = np.count_nonzero(self._free)
+        self._undecided = np.count_nonzero(self._free)  # with those of the families, which are not free
         for family in field.structured:
             self._free[family.variables] = False
         self._graph = interaction_graph(field.cliques, self._free)
         self._parts = self._parts_by_turns()
         self._sweeping = itertools.cycle([False, True])  # each rule finds regions that the other does not
-        self._pair = float(np.median(field.cardinalities)) ** 2 if self._undecided else 1.0  # its entries
+        self._pair_entries = float(np.median(field.cardinalities)) ** 2 if self._undecided else 1.0
         self._slow = np.count_nonzero(slow_variables(field))
         self._negligible = _NEGLIGIBLE * typical_cost(field)
-        self._energy_work = _pass_work(field) / 4
+        self._energy_work = _ENERGY_PASSES * _pass_work(field)
         for family in field.structured:
             self._energy_work += _CALL_WORK + _SCOPE_WORK * family.variables.size
 
@@ -85,6 +91,7 @@ class Moves:
         return energy + self._negligible + _ROUNDING * abs(energy) < other
 
     def measured(self, states: np.ndarray, work: float = 0.0) -> Found:
+        """The states with their energy. `work` is what finding them took."""
         return Found(states, self._field.energy(states), work + self._energy_work)
 
     def mended(self, states: np.ndarray) -> Found:
@@ -103,18 +110,22 @@ class Moves:
         return self.measured(self._field.completed(allowed), _MENDING_PASSES * pass_work)
 
     def region(self, entries: float, rng: np.random.Generator) -> tuple[Order, float]:
-        """A region of up to so many entries, but with room for edges; and the work of finding it."""
+        """A region whose buckets have up to so many `entries` in all, and the work of finding it.
+
+        However few those are, each bucket may be large enough for a typical pair.
+        """
         part = next(self._parts)
         count = max(int(np.count_nonzero(part)), 1)
-        most_entries = min(max(entries / count, self._pair, _FEWEST_ENTRIES), _MOST_ENTRIES / count)
-        order = region(self._field.cliques, part, most_entries, rng, next(self._sweeping))
-        return order, _finding_work(self._field, count, most_entries)
+        bucket_entries = max(entries / count, self._pair_entries, _FEWEST_ENTRIES)
+        bucket_entries = min(bucket_entries, _MOST_ENTRIES / count)
+        order = region(self._field.cliques, part, bucket_entries, rng, next(self._sweeping))
+        return order, _finding_work(self._field, count, bucket_entries)
 
     def _parts_by_turns(self) -> Iterator[np.ndarray]:
         """The variables (V,) among which each next region lies: all, or the next layers of a huge model."""
         variables = np.flatnonzero(self._free)
         if len(variables) <= _MOST_VARIABLES:
-            yield from itertools.repeat(self._free)
+            yield from itertools.repeat(self._free)  # for ever
         variables = variables[np.argsort(breadth_first(self._graph)[variables])]
         for first in itertools.count(0, int((1 - _OVERLAP) * _MOST_VARIABLES)):
             part = np.zeros_like(self._free)
@@ -122,6 +133,7 @@ class Moves:
             yield part
 
     def is_whole(self, order: Order) -> bool:
+        """Whether the region has every variable with a choice, so that its solution is the model's."""
         return len(order.variables) == self._undecided
 
     def resolved(self, order: Order, start: Found) -> Found:
@@ -174,4 +186,5 @@ def _finding_work(field: Field, count: int, most_entries: float) -> float:
 
 
 def _solving_work(field: Field, order: Order) -> float:
-    return _pass_work(field) / 2 + _BUCKET_WORK * len(order.variables) + _ENTRY_WORK * order.work
+    laying_out = _SOLVING_PASSES * _pass_work(field)
+    return laying_out + _BUCKET_WORK * len(order.variables) + _ENTRY_WORK * order.work

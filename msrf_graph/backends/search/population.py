@@ -21,15 +21,16 @@ from msrf_graph.kernels import in_parallel
 MATES = 5
 """Of one parent. With more, the model of their differences is too wide to be solved."""
 
-_STEP_WORK = 3e8
-_FEWEST_SWEEPS = 16
+_STEP_WORK = 3e8  # a budget is checked only between steps
+_FEWEST_SWEEPS = 16  # of an anneal
 _FEWEST_MEMBERS = 2
-_SWEEPS_A_MEMBER = 8  # a population grows only as its anneals grow longer, until it is full
+_SWEEPS_PER_MEMBER = 8  # a population grows only as its anneals grow longer, until it is full
 _WORTHWHILE = 0.25  # a move's mean gain, as a share of how far the members are then behind the best
 _WARM = 0.35  # the progress of an anneal at which weak parts still melt, and the rest no longer does
 _MOST_REHEATS = 4
 
 Steps = Iterator[float]
+"""The work of each step of a stage."""
 
 
 class _Part(NamedTuple):
@@ -53,26 +54,34 @@ class Population:
 
     def anneal(self, annealer: Annealer, work: float, start: Found | None = None) -> Steps:
         """New members: cooled from random states, or from a warm `start`. Forbidden ones are dropped."""
+        # The work is shared so that the members, and the sweeps of each, both grow as its square root.
         all_sweeps = work / annealer.sweep_work
-        size = max(math.sqrt(annealer.width * all_sweeps / _SWEEPS_A_MEMBER), _FEWEST_MEMBERS)
-        count = math.ceil(min(size, self._size) / annealer.width)
-        progress = np.linspace(_WARM if start else 0, 1, max(int(all_sweeps / count), _FEWEST_SWEEPS))
-        replicas = np.tile(start.states, (annealer.width, 1)) if start else None
-        parts = [_Part(replicas, rng) for rng in self._generators(count)]
-        sweeps = math.ceil(_STEP_WORK / (count * annealer.sweep_work))  # in a step
-        for first in range(0, len(progress), sweeps):
-            some = progress[first : first + sweeps]
+        size = max(math.sqrt(annealer.width * all_sweeps / _SWEEPS_PER_MEMBER), _FEWEST_MEMBERS)
+        part_count = math.ceil(min(size, self._size) / annealer.width)
+        sweeps = max(int(all_sweeps / part_count), _FEWEST_SWEEPS)
+        if start:
+            progress = np.linspace(_WARM, 1, sweeps)
+            replicas = np.tile(start.states, (annealer.width, 1))
+        else:
+            progress = np.linspace(0, 1, sweeps)
+            replicas = None
+
+        parts = [_Part(replicas, rng) for rng in self._generators(part_count)]
+        sweeps_per_step = math.ceil(_STEP_WORK / (part_count * annealer.sweep_work))
+        for first in range(0, sweeps, sweeps_per_step):
+            some = progress[first : first + sweeps_per_step]
             parts = batches.together(partial(_cooled, annealer, some), parts)
-            yield count * (annealer.call_work + len(some) * annealer.sweep_work)
+            yield part_count * (annealer.call_work + len(some) * annealer.sweep_work)
         ends = [states for part in parts if part.replicas is not None for states in part.replicas]
         yield from self._replace(len(ends), lambda index: self._moves.mended(ends[index]))
 
     def evolve(self, most_work: float) -> Steps:
         """Make the move whose last turn gained most for its work, for as long as either is worthwhile."""
-        rates = dict.fromkeys([self._recombine, self._resolve], math.inf)
+        rates = dict.fromkeys([self._recombine, self._resolve], math.inf)  # so that each gets a first turn
         while rates and self.members and most_work > 0:
             move = max(rates, key=rates.__getitem__)
-            self.members = list({member.states.tobytes(): member for member in self.members}.values())
+            distinct = {member.states.tobytes(): member for member in self.members}
+            self.members = list(distinct.values())
             before = fmean(member.energy for member in self.members)
             work = 0.0
             for step_work in move():
@@ -80,7 +89,8 @@ class Population:
                 yield step_work
             most_work -= work
             after = fmean(member.energy for member in self.members)
-            if self._moves.is_lower(after + _WORTHWHILE * (after - self.best().energy), before):
+            least_gain = _WORTHWHILE * (after - self.best().energy)
+            if self._moves.is_lower(after + least_gain, before):
                 rates[move] = (before - after) / work
             else:
                 del rates[move]
@@ -100,9 +110,9 @@ class Population:
             self.members = [leader]
             return
         while True:
-            members = sorted(self.members, key=lambda member: member.energy)
+            members = by_energy(self.members)
             groups = [[leader, *members[first : first + MATES]] for first in range(0, len(members), MATES)]
-            yield from self._breed([sorted(group, key=lambda member: member.energy) for group in groups])
+            yield from self._breed(list(map(by_energy, groups)))
             if len(groups) == 1:
                 return
 
@@ -111,14 +121,15 @@ class Population:
         groups = []
         for index, member in enumerate(self.members):
             others = self.members[:index] + self.members[index + 1 :]
-            groups.append([member, *(others[mate] for mate in self._rng.permutation(len(others))[:MATES])])
+            mates = self._rng.permutation(len(others))[:MATES]
+            groups.append([member, *(others[mate] for mate in mates)])
         if len(groups) > 1:
             yield from self._breed(groups)
 
     def _resolve(self) -> Steps:
         """One region is solved in every member."""
         members = self.members
-        order, work = self._moves.region(0.0, self._rng)
+        order, work = self._moves.region(0.0, self._rng)  # with the smallest buckets that are worthwhile
         yield work
         yield from self._replace(len(members), lambda index: self._moves.resolved(order, members[index]))
 
@@ -143,6 +154,10 @@ class Population:
 
     def _generators(self, count: int) -> list[np.random.Generator]:
         return [np.random.default_rng(stream(self._rng)) for _ in range(count)]
+
+
+def by_energy(assignments: list[Found]) -> list[Found]:
+    return sorted(assignments, key=lambda found: found.energy)
 
 
 def _cooled(annealer: Annealer, progress: np.ndarray, part: _Part) -> _Part:

@@ -31,7 +31,7 @@ from msrf_graph.model.field import Field
 from msrf_graph.model.memory import Memory
 
 _TURNS = 16  # in one call, the kinds of move take so many turns at most
-_VARIABLES_A_CHAIN = 8  # ejection chains take far longer than single redraws do
+_VARIABLES_PER_CHAIN = 8  # ejection chains take far longer than single redraws do
 _PENALTIES = 1.5, 8.0  # top temperatures, at first and at last. High ones would freeze a replica too early
 _QUENCH = 1e-3  # of the coldest temperature, for a last sweep that only descends
 _START_EFFORT = 1e6  # of the search for an allowed start
@@ -54,16 +54,16 @@ class SiteAnnealer:
     def __init__(self, field: Field, hot: float, cold: float) -> None:
         self._hot = hot
         self._cold = cold
-        self._field, self._violations = _softened(field)
-        field = self._field
+        field, self._violations = _softened(field)
+        self._field = field
         redrawn = (field.allowed() > 1) & ~slow_variables(field)
         redrawn[field.declared :] = False
         self._variables = np.flatnonzero(redrawn)
         self._exchanged = redrawn & ~feeds(field)
         self._movable = ejection.movable(field)
-        self._attempts = math.ceil(len(self._movable) / _VARIABLES_A_CHAIN)  # in a sweep
+        self._attempts = math.ceil(len(self._movable) / _VARIABLES_PER_CHAIN)  # in a sweep
 
-        counts = field.cardinalities * (field.allowed() > 1)
+        counts = np.where(field.allowed() > 1, field.cardinalities, 0)
         self.sweep_work = float(
             _VARIABLE_WORK * len(self._variables)
             + _STATE_WORK * counts.sum()
@@ -89,8 +89,10 @@ class SiteAnnealer:
         walks = ejection.walks_among(field, self._movable, np.zeros(len(field.unary), bool))
         scratch = np.empty(field.cardinalities.max())
         for turn in np.array_split(progress, min(_TURNS, len(progress))):
-            betas = 1 / np.where(turn < 1, _between(self._hot, self._cold, turn), _QUENCH * self._cold)
-            terms = self._penalised(conditionals.terms, self._hot * _between(*_PENALTIES, turn[-1]))
+            temperatures = np.where(turn < 1, _between(self._hot, self._cold, turn), _QUENCH * self._cold)
+            betas = 1 / temperatures
+            penalty = self._hot * _between(*_PENALTIES, turn[-1])
+            terms = self._penalised(conditionals.terms, penalty)
             _redraw(terms, conditionals.derived, now, self._variables, betas, scratch, stream(rng))
             if terms.sums is not None:
                 _exchange(terms, now, self._exchanged, betas, stream(rng))
@@ -107,14 +109,16 @@ class SiteAnnealer:
 
 
 def _between(first: float, last: float, progress: Any) -> Any:
+    """Geometric interpolation."""
     return first * (last / first) ** progress
 
 
 def _softened(field: Field) -> tuple[Field, np.ndarray]:
     """The field in which what a table forbids costs as much as the worst that it allows.
 
-    Also, beside its `cliques.costs`, what adds a cost of 1 to each such entry; or nothing, if there is none.
-    Derived variables keep their definitions, by which they follow their inputs.
+    It also returns the *violations*, shaped like `cliques.costs`: adding them raises the weighted cost of
+    each such entry by 1. They are empty if there is no such entry. Derived variables keep their definitions,
+    by which they follow their inputs.
     """
     cliques = field.cliques
     softened = np.zeros(len(cliques.tables), bool)
@@ -141,12 +145,14 @@ def _redraw(
     scratch: np.ndarray,
     position: int,
 ) -> None:
+    """A Gibbs sweep at each inverse temperature."""
     for beta in betas:
         for variable in variables:
             costs = scratch[: terms.cliques.cardinalities[variable]]
             conditional(terms, derived, now, variable, costs)
             position += 1
-            state = pick(costs, len(costs), uniform(position) * to_weights(costs, len(costs), beta))
+            total = to_weights(costs, len(costs), beta)
+            state = pick(costs, len(costs), uniform(position) * total)
             if state != now.states[variable]:
                 change(terms, derived, now, variable, state)
 
@@ -160,7 +166,7 @@ def _exchange(
     for beta in betas:
         for place in sums.places:
             total = sums.totals[place["first_total"]]
-            position += 2
+            position += 2  # one random number for the partner, and one for the decision
             partner = total["start"] + int(uniform(position) * (total["stop"] - total["start"]))
             a = np.int64(place["variable"])
             b = np.int64(sums.places[partner]["variable"])
@@ -170,11 +176,11 @@ def _exchange(
                 continue
             if state_b >= terms.cliques.cardinalities[a] or state_a >= terms.cliques.cardinalities[b]:
                 continue
-            first_rise, first_violations = effect(terms, now, a, state_b)
+            rise_a, violations_a = effect(terms, now, a, state_b)
             assign(terms, now, a, state_b)
-            rise, violations = effect(terms, now, b, state_a)
-            allowed = first_violations + violations <= 0
-            if allowed and beta * (first_rise + rise) < -np.log(uniform(position + 1)):
+            rise_b, violations_b = effect(terms, now, b, state_a)
+            allowed = violations_a + violations_b <= 0
+            if allowed and beta * (rise_a + rise_b) < -np.log(uniform(position + 1)):
                 assign(terms, now, b, state_a)
             else:
                 assign(terms, now, a, state_a)

@@ -15,7 +15,7 @@ from msrf_graph.kernels import loop
 from msrf_graph.model.field import Field
 from msrf_graph.simd import BYTES, aligned, load, minimum, splat, store
 
-LANES = BYTES // 4
+LANES = BYTES // np.dtype(np.float32).itemsize
 
 _NOISE_BITS = 12  # so many draws of e stay in the first-level cache
 _CERTAIN = 1e6  # a bias or coupling in units, beyond which its size makes no difference
@@ -79,7 +79,10 @@ class SpinAnnealer:
 
 
 def _spins_of(field: Field, states: np.ndarray, unit: float) -> Spins:
-    """Only differences of costs are summed, so that a large constant rounds nothing away."""
+    """The couplings and biases, in `unit`s. State 0 is the spin -1, or *off*, and state 1 is *on*.
+
+    Only differences of costs are summed, so that a large constant rounds nothing away.
+    """
     cliques = field.cliques
     free = field.allowed() > 1
     entries = cliques.tables[cliques.kinds] + np.arange(4)[:, None]  # (4, C)
@@ -93,7 +96,7 @@ def _spins_of(field: Field, states: np.ndarray, unit: float) -> Spins:
     biases = (field.unary[::2] - field.unary[1::2]) / unit
     biases += np.bincount(first, halves * ((both_off - first_on) + (second_on - both_on)), count)
     biases += np.bincount(second, halves * ((both_off - second_on) + (first_on - both_on)), count)
-    biases += couplings @ np.where(free, 0, 2.0 * states - 1)
+    biases += couplings @ np.where(free, 0, 2.0 * states - 1)  # from the spins that evidence fixes
 
     variables = np.flatnonzero(free)
     variables = variables[np.argsort(np.diff(couplings.indptr)[variables], kind="stable")]
@@ -109,6 +112,10 @@ def _spins_of(field: Field, states: np.ndarray, unit: float) -> Spins:
 
 @loop
 def _sweeps(spins: Spins, values: np.ndarray, temperatures: np.ndarray, noise: np.ndarray, seed: int) -> None:
+    """A sweep of the spins `values` (N * LANES,) at each temperature.
+
+    `noise` holds draws of e, and each update reads a vector of them from a random place.
+    """
     random = np.uint64(seed)
     one = splat(values, 1.0)
     zero = splat(values, 0.0)
@@ -121,5 +128,6 @@ def _sweeps(spins: Spins, values: np.ndarray, temperatures: np.ndarray, noise: n
             pull = splat(values, spins.biases[v]) - load(values, v * LANES) * allowance
             for at in range(spins.starts[v], spins.starts[v + 1]):
                 pull = pull + splat(values, spins.couplings[at]) * load(values, spins.neighbours[at])
-            opposite = minimum(zero - minimum(steep * pull, one), one)  # of the pull's sign
+            # The pull's sign: it is clipped to [-1, 1], with only `minimum` to hand, after a steep stretch.
+            opposite = minimum(zero - minimum(steep * pull, one), one)
             store(values, v * LANES, zero - opposite)
