@@ -16,9 +16,9 @@ INF = np.inf
 def way(request, monkeypatch):
     """Small models take the ways of large and hard ones."""
     if request.param != "paths":
-        monkeypatch.setattr(graph_cut, "STEPS_A_CALL", 7)
-        monkeypatch.setattr(preflow, "STEPS_A_CALL", 7)
-        monkeypatch.setattr(graph_cut, "_PART", 4)
+        monkeypatch.setattr(graph_cut, "STEPS_PER_CALL", 7)
+        monkeypatch.setattr(preflow, "STEPS_PER_CALL", 7)
+        monkeypatch.setattr(graph_cut, "_PART_ARCS", 4)
     if request.param == "push-relabel":
         monkeypatch.setattr(graph_cut, "_PATIENCE", 0)
 
@@ -159,7 +159,7 @@ def test_weighted_grids_of_either_sign(way, sign):
 @pytest.mark.parametrize(("rows", "cost"), [(2857, 0.7), (2858, 0.7), (2858, 5.0), (23_000, 2.0)])
 def test_on_both_sides_of_the_size_where_parts_begin(rows, cost):
     field = mg.compile(image((rows, 6), mg.Grid(mg.Potts(cost), diagonal=True)))
-    assert (len(field.cliques.variables) < 2 * graph_cut._PART) == (rows == 2857)
+    assert (len(field.cliques.variables) < 2 * graph_cut._PART_ARCS) == (rows == 2857)
     assert_least(field, oracle="junction-tree")
 
 

@@ -28,7 +28,7 @@ import numpy as np
 
 from msrf_graph.backends.graph_cut import preflow, trees
 from msrf_graph.backends.graph_cut.binary import as_binary, has_hard_tables, suits
-from msrf_graph.backends.graph_cut.network import STEPS_A_CALL, Network, network_of, places
+from msrf_graph.backends.graph_cut.network import STEPS_PER_CALL, Network, network_of, places
 from msrf_graph.backends.graph_cut.queues import is_empty, take
 from msrf_graph.backends.graph_cut.trees import FREE, IDLE, SINK, Forest, Part
 from msrf_graph.backends.shared.backend import Backend, Solution
@@ -39,7 +39,7 @@ from msrf_graph.model.field import Field
 __all__ = ["GraphCut", "suits"]
 
 _PATIENCE = 30  # steps for each arc, which take about as long as push-relabel does on a hard network
-_PART = 60_000  # arcs, beside which it costs little to hand a part to a thread
+_PART_ARCS = 60_000  # arcs, beside which it costs little to hand a part to a thread
 _MOST_PARTS = 16
 _LAST_TICK = 1 << 31  # of the clock, which is stamped in 32 bits
 
@@ -55,22 +55,22 @@ def search(network: Network, forest: Forest, part: Part, clock: int, steps: int)
             continue
         for at in places(network, node):
             steps -= 1
-            near = network.heads[at]
+            neighbour = network.heads[at]
             arc = trees.outward(network.arcs[at], tree)
-            if not part.first <= near < part.last:
+            if not trees.is_in(part, neighbour):
                 trees.postpone(forest, node)
                 continue
-            if forest.trees[near] == tree:
-                trees.shorten(network, forest, node, near, arc)
+            if forest.trees[neighbour] == tree:
+                trees.shorten(network, forest, node, neighbour, arc)
                 continue
-            while trees.are_opposed(forest, node, near) and network.residual[arc] > 0 and steps > 0:
+            while trees.are_opposed(forest, node, neighbour) and network.residual[arc] > 0 and steps > 0:
                 clock += 1
-                steps -= trees.augment(network, forest, part, node, near, arc, clock)
+                steps -= trees.augment(network, forest, part, node, neighbour, arc, clock)
                 while not is_empty(part.orphans):
                     steps -= trees.adopt(network, forest, part, take(part.orphans), clock)
             if forest.trees[node] == FREE:
                 break
-            trees.grow(network, forest, part, node, near, arc)
+            trees.grow(network, forest, part, node, neighbour, arc)
         if steps <= 0:
             trees.activate(forest, part, node)
             return clock, False
@@ -96,7 +96,7 @@ class GraphCut(Backend):
         states = minimum_cut(network_of(binary.field)).astype(np.int32)
         if has_hard_tables(binary.field) and binary.field.energy(states) == np.inf:
             raise ImpossibleEvidence
-        if binary.states is not None:
+        if binary.states is not None:  # from the states 0 and 1 to those that they stand for
             states = field.completed(binary.states[np.arange(len(states)), states])
         return Solution(states, exact=True)
 
@@ -106,18 +106,27 @@ def minimum_cut(network: Network) -> np.ndarray:
     count = len(network.excess)
     forest = Forest.empty(count)
     clock = 0
-    parts = 1
-    while parts < _MOST_PARTS and len(network.arcs) >= 2 * parts * _PART:
-        parts *= 2
+    parts = _count_parts(network)
     while True:
         bounds = pairwise(count * at // parts for at in range(parts + 1))
         clocks, finished = zip(*in_parallel(partial(_solve_part, network, forest, clock), bounds))
         clock = max(clocks)
         if parts == 1:
-            return forest.trees == SINK if all(finished) else preflow.sink_side(network)
+            break
         parts //= 2
         if np.count_nonzero(forest.status) > count / 2:  # most nodes are on a border, so parts gain nothing
             parts = 1
+    if all(finished):
+        return forest.trees == SINK
+    return preflow.sink_side(network)
+
+
+def _count_parts(network: Network) -> int:
+    """A power of two, so that they can be joined in twos."""
+    parts = 1
+    while parts < _MOST_PARTS and len(network.arcs) >= 2 * parts * _PART_ARCS:
+        parts *= 2
+    return parts
 
 
 def _solve_part(network: Network, forest: Forest, clock: int, bounds: tuple[int, int]) -> tuple[int, bool]:
@@ -127,10 +136,11 @@ def _solve_part(network: Network, forest: Forest, clock: int, bounds: tuple[int,
         trees.plant(network, forest, part)
         clock = 1
     trees.gather_active(forest, part)
-    steps = _PATIENCE * int(network.starts[part.last] - network.starts[part.first]) + 1
+    arcs = int(network.starts[part.last] - network.starts[part.first])
+    steps = _PATIENCE * arcs + 1
     finished = False
     while not finished and steps > 0 and clock < _LAST_TICK:
         checkpoint()
-        clock, finished = search(network, forest, part, clock, min(steps, STEPS_A_CALL))
-        steps -= STEPS_A_CALL
+        clock, finished = search(network, forest, part, clock, min(steps, STEPS_PER_CALL))
+        steps -= STEPS_PER_CALL
     return clock, finished

@@ -93,7 +93,7 @@ def _is_ready(field: Field) -> bool:
     cliques = field.cliques
     if field.structured or (cliques.cardinalities != 2).any():
         return False
-    if (np.diff(cliques.tables, append=len(cliques.costs)) != 4).any():
+    if (np.diff(cliques.tables, append=len(cliques.costs)) != 4).any():  # some table is not a pair's
         return False
     tables = cliques.costs.reshape(-1, 2, 2)
     if (tables.diagonal(axis1=1, axis2=2) == np.inf).any():
@@ -107,7 +107,10 @@ def _is_ready(field: Field) -> bool:
 @remembered
 @np.errstate(over="ignore")  # a sum of huge costs is then inf, as it is in the energy
 def _reduced(field: Field, given: bytes) -> tuple[Field, np.ndarray]:
-    """For a field of tables. `given` says which states are left; the nodes' own costs are not included."""
+    """Steps 2 to 4, for a field of tables. Returns `Binary.field`, less the unary costs, and `Binary.states`.
+
+    `given` says which states are left. It is in bytes, so that the result can be remembered by it.
+    """
     counts = field.allowed()
     if counts.max() > 2:
         raise Unsupported(
@@ -116,6 +119,7 @@ def _reduced(field: Field, given: bytes) -> tuple[Field, np.ndarray]:
         )
     if counts.min() == 0:
         raise ImpossibleEvidence
+    # Each variable's first and last state that is left.
     left = np.flatnonzero(np.frombuffer(given, bool))
     ends = np.cumsum(counts)
     states = np.column_stack([left[ends - counts], left[ends - 1]]) - field.offsets[:-1, None]

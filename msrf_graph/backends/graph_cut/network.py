@@ -20,11 +20,11 @@ from msrf_graph.model.cliques import Cliques
 from msrf_graph.model.field import Field
 from msrf_graph.model.memory import remembered_by_scopes
 
-STEPS_A_CALL = 5_000_000
+STEPS_PER_CALL = 5_000_000
 """A step looks at one arc. So many take well under a second, even if each misses the cache."""
 
 _MOST_ARCS = (1 << 32) - 1
-_UNIT = 2.0**-32  # it rounds no cost above 1e-298, and leaves room for sums of the largest floats
+_SCALE = 2.0**-32  # of all costs. It rounds none above 1e-298, and leaves room for sums of the largest floats
 
 
 class Network(NamedTuple):
@@ -39,7 +39,8 @@ class Network(NamedTuple):
 
 def network_of(field: Field) -> Network:
     """For a field whose variables have two states, and whose cliques are submodular pairs."""
-    if (arcs := len(field.cliques.variables)) > _MOST_ARCS:
+    arcs = len(field.cliques.variables)
+    if arcs > _MOST_ARCS:
         raise TooLarge(f"graph-cut needs {arcs:,} arcs, and the limit is {_MOST_ARCS:,}")
     adjacency, capacities = in_parallel(lambda half: half(field), [_adjacency, _capacities])
     return Network(*adjacency, *capacities)
@@ -52,13 +53,19 @@ def places(network: Network, node: int) -> range:
 
 
 @inline
+def reverse(arc: int) -> np.uint32:
+    return np.uint32(arc ^ 1)
+
+
+@inline
 def send(network: Network, arc: int, flow: float) -> None:
     network.residual[arc] -= flow
-    network.residual[np.uint32(arc ^ 1)] += flow
+    network.residual[reverse(arc)] += flow
 
 
 @remembered_by_scopes
 def _adjacency(field: Field) -> tuple[np.ndarray, ...]:
+    """`Network.starts`, `arcs` and `heads`."""
     tails = field.cliques.variables.view(np.uint32)
     starts = np.zeros(len(field.cardinalities) + 2, np.uint32)
     arcs = np.empty(len(tails), np.uint32)
@@ -69,6 +76,7 @@ def _adjacency(field: Field) -> tuple[np.ndarray, ...]:
 
 @loop
 def _sort_by_tail(tails: np.ndarray, starts: np.ndarray, arcs: np.ndarray, heads: np.ndarray) -> None:
+    """A counting sort, as `group` is, but in 32 bits and with the heads. `starts` (V + 2,) begins as 0."""
     for tail in tails:
         starts[tail + 2] += 1
     total = 0
@@ -85,6 +93,7 @@ def _sort_by_tail(tails: np.ndarray, starts: np.ndarray, arcs: np.ndarray, heads
 
 
 def _capacities(field: Field) -> tuple[np.ndarray, ...]:
+    """`Network.residual` and `excess`, before any flow."""
     excess = np.empty(len(field.cardinalities))
     residual = np.empty(len(field.cliques.variables))
     _fill(field.cliques, field.unary, residual, excess)
@@ -102,16 +111,16 @@ def _fill(cliques: Cliques, unary: np.ndarray, residual: np.ndarray, excess: np.
     away the small costs.
     """
     for node in range(len(excess)):
-        excess[node] = _UNIT * unary[2 * node + 1] - _UNIT * unary[2 * node]
+        excess[node] = _SCALE * unary[2 * node + 1] - _SCALE * unary[2 * node]
     for clique in range(len(cliques.kinds)):
         first = np.uint32(cliques.variables[2 * clique])
         second = np.uint32(cliques.variables[2 * clique + 1])
         table = 4 * np.int64(np.uint32(cliques.kinds[clique]))
         weight = cliques.weights[clique]
-        a = weight * (_UNIT * cliques.costs[table])
-        b = weight * (_UNIT * cliques.costs[table + 1])
-        c = weight * (_UNIT * cliques.costs[table + 2])
-        d = weight * (_UNIT * cliques.costs[table + 3])
+        a = weight * (_SCALE * cliques.costs[table])
+        b = weight * (_SCALE * cliques.costs[table + 1])
+        c = weight * (_SCALE * cliques.costs[table + 2])
+        d = weight * (_SCALE * cliques.costs[table + 3])
         forward = 0.0
         backward = 0.0
         if b >= a and c >= d:

@@ -60,19 +60,20 @@ def _restrict(
     tables: np.ndarray,
     origins: np.ndarray,
 ) -> tuple[int, int]:
+    """The work of `restricted`. Returns how many pairs it has written, and the clique that is too wide."""
     found = 0
     for clique in range(len(cliques.kinds)):
         entry = cliques.tables[cliques.kinds[clique]]  # with every variable in its state 0
-        first = second = -1  # the free variables
+        first = second = -1  # the free variables, ascending. If there is just one, it is `second`
         first_step = second_step = 0  # from there to their state 1
         stride = 1
         for variable in cliques.variables[cliques.starts[clique] : cliques.starts[clique + 1]][::-1]:
             entry += stride * states[variable, 0]
             step = stride * (states[variable, 1] - states[variable, 0])
             stride *= cliques.cardinalities[variable]
-            if step == 0:
+            if step == 0:  # it is not free
                 continue
-            if first >= 0:
+            if first >= 0:  # there are two already
                 return found, clique
             first, first_step = variable, step
             if first > second:
@@ -96,7 +97,7 @@ def _restrict(
 def summed(pairs: Pairs) -> Pairs:
     """With one table for each pair of variables."""
     keys = pairs.ends[:, 0].astype(np.int64) << 32 | pairs.ends[:, 1]
-    if np.diff(np.sort(keys, kind="stable")).all():
+    if np.diff(np.sort(keys, kind="stable")).all():  # no pair is there twice
         return pairs
     order = np.lexsort([attraction(pairs.tables, pairs.slack), keys])
     starts = np.flatnonzero(np.diff(keys[order], prepend=-1))

@@ -10,7 +10,7 @@ size of the network whatever its capacities, which is not known of the search tr
 
 import numpy as np
 
-from msrf_graph.backends.graph_cut.network import STEPS_A_CALL, Network, places, send
+from msrf_graph.backends.graph_cut.network import STEPS_PER_CALL, Network, places, reverse, send
 from msrf_graph.backends.graph_cut.queues import is_empty, put, queue, take
 from msrf_graph.kernels import checkpoint, inline, loop
 
@@ -24,7 +24,7 @@ def sink_side(network: Network) -> np.ndarray:
         labels = np.where(network.excess < 0, np.int32(0), np.int32(_CUT_OFF))
         frontier = queue(count, np.flatnonzero(labels == 0))
         steps = 0  # a round pushes for as long as it has searched
-        while searched := _search_back(network, labels, frontier, STEPS_A_CALL):
+        while searched := _search_back(network, labels, frontier, STEPS_PER_CALL):
             checkpoint()
             steps += searched
 
@@ -32,9 +32,9 @@ def sink_side(network: Network) -> np.ndarray:
         if not len(sources):
             return labels < _CUT_OFF
         active = queue(count, sources[np.argsort(-labels[sources], kind="stable")])
-        for left in range(steps, 0, -STEPS_A_CALL):
+        for left in range(steps, 0, -STEPS_PER_CALL):
             checkpoint()
-            _push(network, labels, active, min(left, STEPS_A_CALL))
+            _push(network, labels, active, min(left, STEPS_PER_CALL))
 
 
 @loop
@@ -45,10 +45,10 @@ def _search_back(network: Network, labels: np.ndarray, frontier: np.ndarray, mos
         node = take(frontier)
         steps += len(places(network, node))
         for at in places(network, node):
-            near = network.heads[at]
-            if labels[near] == _CUT_OFF and network.residual[np.uint32(network.arcs[at] ^ 1)] > 0:
-                labels[near] = labels[node] + 1
-                put(frontier, near)
+            neighbour = network.heads[at]
+            if labels[neighbour] == _CUT_OFF and network.residual[reverse(network.arcs[at])] > 0:
+                labels[neighbour] = labels[node] + 1
+                put(frontier, neighbour)
     return steps
 
 
@@ -62,20 +62,21 @@ def _push(network: Network, labels: np.ndarray, active: np.ndarray, steps: int) 
 
 @inline
 def _discharge(network: Network, labels: np.ndarray, active: np.ndarray, node: int) -> None:
+    """Push a node's excess downhill. If some is left, raise its label to just above its lowest neighbour."""
     lowest = _CUT_OFF
     for at in places(network, node):
-        near = network.heads[at]
+        neighbour = network.heads[at]
         arc = network.arcs[at]
         if network.residual[arc] == 0:
             continue
-        if labels[near] >= labels[node]:
-            lowest = min(lowest, labels[near])
+        if labels[neighbour] >= labels[node]:
+            lowest = min(lowest, labels[neighbour])
             continue
         flow = min(network.excess[node], network.residual[arc])
         send(network, arc, flow)
-        if network.excess[near] <= 0 < network.excess[near] + flow:
-            put(active, near)
-        network.excess[near] += flow
+        if network.excess[neighbour] <= 0 < network.excess[neighbour] + flow:
+            put(active, neighbour)
+        network.excess[neighbour] += flow
         network.excess[node] -= flow
         if network.excess[node] == 0:
             return

@@ -34,6 +34,6 @@ def is_empty(queue: np.ndarray) -> bool:
 @inline
 def _advance(queue: np.ndarray, counter: int) -> np.uint32:
     """Count one more node, and return its place. The ring's size is a power of two."""
-    turn = queue[counter] & (len(queue) - _RING - 1)
+    turn = queue[counter] & (len(queue) - _RING - 1)  # the count, modulo that size
     queue[counter] += 1
     return np.uint32(_RING + turn)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from msrf_graph.backends.graph_cut.network import Network, places, send
+from msrf_graph.backends.graph_cut.network import Network, places, reverse, send
 from msrf_graph.backends.graph_cut.queues import put, queue
 from msrf_graph.kernels import inline, loop
 
@@ -55,13 +55,25 @@ class Part(NamedTuple):
 
 
 @inline
-def outward(arc: int, tree: int) -> np.uint32:
-    return np.uint32(arc ^ (tree == SINK))
+def is_in(part: Part, node: int) -> bool:
+    return part.first <= node < part.last
 
 
 @inline
-def are_opposed(forest: Forest, node: int, near: int) -> bool:
-    return forest.trees[node] * forest.trees[near] == SOURCE * SINK
+def outward(arc: int, tree: int) -> np.uint32:
+    """For an arc from a parent to its child on the side `tree`, the arc along which their flow goes."""
+    return reverse(arc) if tree == SINK else np.uint32(arc)
+
+
+@inline
+def _side(excess: float) -> int:
+    """Its sign. On a noisy image a branch on that cannot be predicted, so there is none."""
+    return (excess > 0) - (excess < 0)
+
+
+@inline
+def are_opposed(forest: Forest, node: int, neighbour: int) -> bool:
+    return forest.trees[node] * forest.trees[neighbour] == SOURCE * SINK
 
 
 @loop
@@ -75,15 +87,15 @@ def plant(network: Network, forest: Forest, part: Part) -> None:
         # Even if it is about to pass all on: it will then be scanned in order, when it has joined a tree.
         forest.status[node] = QUEUED if excess != 0 else IDLE
         for at in places(network, node):
-            near = network.heads[at]
-            if node < near < part.last and network.excess[near] != 0:
+            neighbour = network.heads[at]
+            if node < neighbour < part.last and network.excess[neighbour] != 0:
                 arc = network.arcs[at]
-                flow = max(min(excess, network.residual[arc]), -network.residual[np.uint32(arc ^ 1)])
+                flow = max(min(excess, network.residual[arc]), -network.residual[reverse(arc)])
                 send(network, arc, flow)
                 excess -= flow
-                network.excess[near] += flow
+                network.excess[neighbour] += flow
         network.excess[node] = excess
-        forest.trees[node] = (excess > 0) - (excess < 0)
+        forest.trees[node] = _side(excess)
         forest.nodes[node].parent = _ROOT
         forest.nodes[node].stamp = 0
         forest.nodes[node].depth = 1
@@ -107,27 +119,28 @@ def activate(forest: Forest, part: Part, node: int) -> None:
 
 @inline
 def postpone(forest: Forest, node: int) -> None:
+    """Let a node be active again once its part has been joined to another."""
     if forest.status[node] == IDLE:
         forest.status[node] = WAITING
 
 
 @inline
-def grow(network: Network, forest: Forest, part: Part, node: int, near: int, arc: int) -> None:
+def grow(network: Network, forest: Forest, part: Part, node: int, neighbour: int, arc: int) -> None:
     """Take a neighbour as a child, if it is free."""
-    if forest.trees[near] == FREE and network.residual[arc] > 0:
-        _attach(forest, near, node, arc)
-        activate(forest, part, near)
+    if forest.trees[neighbour] == FREE and network.residual[arc] > 0:
+        _attach(forest, neighbour, node, arc)
+        activate(forest, part, neighbour)
 
 
 @inline
-def shorten(network: Network, forest: Forest, node: int, near: int, arc: int) -> None:
+def shorten(network: Network, forest: Forest, node: int, neighbour: int, arc: int) -> None:
     """Take a neighbour on the same side as a child, if that is known to bring it nearer to a root."""
     own = forest.nodes[node]
-    other = forest.nodes[near]
+    other = forest.nodes[neighbour]
     if own.stamp == 0:  # no path has been here, and the first trees need no mending
         return
     if own.stamp >= other.stamp and own.depth + 1 < other.depth and network.residual[arc] > 0:
-        _attach(forest, near, node, arc)
+        _attach(forest, neighbour, node, arc)
 
 
 @inline
@@ -140,21 +153,23 @@ def _attach(forest: Forest, child: int, parent: int, link: int) -> None:
 
 
 @inline
-def augment(network: Network, forest: Forest, part: Part, node: int, near: int, arc: int, clock: int) -> int:
+def augment(
+    network: Network, forest: Forest, part: Part, node: int, neighbour: int, arc: int, clock: int
+) -> int:
     """Send all that can flow between the roots of two nodes, which an arc joins. Returns the steps."""
     flow = network.residual[arc]
-    own = other = 0
-    while node != _ROOT or near != _ROOT:  # both climb at once, so that their waits for memory overlap
+    own = other = 0  # the lengths of the two halves of the path
+    while node != _ROOT or neighbour != _ROOT:  # both climb at once, so that their waits for memory overlap
         if node != _ROOT:
             flow = min(flow, _supply(network, forest, node))
             part.paths[0, np.uint32(own)] = node
             own += 1
             node = forest.nodes[node].parent
-        if near != _ROOT:
-            flow = min(flow, _supply(network, forest, near))
-            part.paths[1, np.uint32(other)] = near
+        if neighbour != _ROOT:
+            flow = min(flow, _supply(network, forest, neighbour))
+            part.paths[1, np.uint32(other)] = neighbour
             other += 1
-            near = forest.nodes[near].parent
+            neighbour = forest.nodes[neighbour].parent
     send(network, arc, flow)
     for path in (part.paths[0, :own], part.paths[1, :other]):
         _descend(network, forest, part, path, flow, clock)
@@ -201,14 +216,14 @@ def adopt(network: Network, forest: Forest, part: Part, orphan: int, clock: int)
     parent = link = np.uint32(0)
     steps = len(places(network, orphan))
     for at in places(network, orphan):
-        near = network.heads[at]
+        neighbour = network.heads[at]
         inward = outward(network.arcs[at], -tree)
-        if part.first <= near < part.last and forest.trees[near] == tree and network.residual[inward] > 0:
-            depth, climbed = _depth(forest, near, clock)
+        if is_in(part, neighbour) and forest.trees[neighbour] == tree and network.residual[inward] > 0:
+            depth, climbed = _depth(forest, neighbour, clock)
             steps += climbed
             if depth < least:
                 least = depth
-                parent = near
+                parent = neighbour
                 link = inward
     if least < _UNROOTED:
         _attach(forest, orphan, parent, link)
@@ -216,12 +231,12 @@ def adopt(network: Network, forest: Forest, part: Part, orphan: int, clock: int)
 
     forest.trees[orphan] = FREE
     for at in places(network, orphan):
-        near = network.heads[at]
-        if part.first <= near < part.last and forest.trees[near] == tree:
+        neighbour = network.heads[at]
+        if is_in(part, neighbour) and forest.trees[neighbour] == tree:
             if network.residual[outward(network.arcs[at], -tree)] > 0:  # it may yet take the node back
-                activate(forest, part, near)
-            if forest.nodes[near].parent == orphan:
-                _orphan(forest, part, near)
+                activate(forest, part, neighbour)
+            if forest.nodes[neighbour].parent == orphan:
+                _orphan(forest, part, neighbour)
     return steps
 
 
@@ -231,7 +246,7 @@ def _depth(forest: Forest, start: int, clock: int) -> tuple[int, int]:
     nodes = forest.nodes
     node = start
     steps = 0
-    while nodes[node].stamp != clock and nodes[node].parent < _ORPHAN:
+    while nodes[node].stamp != clock and nodes[node].parent < _ORPHAN:  # neither an orphan nor a root
         node = nodes[node].parent
         steps += 1
     if nodes[node].parent == _ORPHAN:
