@@ -12,12 +12,12 @@ from scipy.special import gammaln, logsumexp
 
 import msrf_graph as mg
 from msrf_graph.backends.junction_tree.regions import region
-from msrf_graph.backends.tempering import moves, packs, tuning
+from msrf_graph.backends.tempering import packs, planning, tuning
 from msrf_graph.backends.tempering.costs import penalties
 from msrf_graph.backends.tempering.estimates import distance, pooled, summed_over_modes
 from msrf_graph.backends.tempering.ladder import Round
+from msrf_graph.backends.tempering.rungs import in_packs, replicas_on
 from msrf_graph.backends.tempering.sampler import Sampler
-from msrf_graph.backends.tempering.scans import in_packs, replicas_on
 from msrf_graph.backends.tempering.vectors import LANES
 from msrf_graph.testing import check_backend, random_model
 
@@ -71,19 +71,25 @@ def test_a_block_is_drawn_exactly_given_the_rest(seed):
     field = mg.compile(random_model(seed, 9, forbidden=0.15 * (seed % 2)))
     sampler = Sampler(field, math.inf)
     order = region(field.cliques, field.allowed() > 1, (4, 12, 1000)[seed % 3], rng)
-    plan = moves.plan(sampler.costs, np.empty(0, int), order)
-    room = packs.room_for(sampler.costs, plan.room)
+    plan = planning.plan(sampler.costs, np.empty(0, int), order)
+    scratch = packs.scratch_for(sampler.costs, plan.table_floats)
     path = tuning.path_from(sampler, None, 0)
 
     # Two rungs, each in half of the lanes and with its own states outside the block.
     outside = mg.Enumerate().sample(field, 2, rng).values.repeat(LANES // 2, axis=0)
     betas = np.repeat([0.5, 1], LANES // 2)
-    heats = np.array([betas, penalties(np.ones(LANES))], np.float32)
+    coefficients = np.array([betas, penalties(np.ones(LANES))], np.float32)
     draws = []
     for position in range(0, 100_000, 100):
         states = in_packs(outside)
         packs.redraw(
-            sampler.costs, path, plan.move, packs.Pack(states[0], *heats), room, np.empty(0), position
+            sampler.costs,
+            path,
+            plan.move,
+            packs.Pack(states[0], *coefficients),
+            scratch,
+            np.empty(0),
+            position,
         )
         draws.append(replicas_on(states, np.arange(LANES)))
 

@@ -5,19 +5,28 @@ The rung at inverse temperature beta has
     p(x) proportional to q(x)^(1 - beta) exp(-beta E(x) - penalty(beta) violations(x))
 
 The *reference* q, at beta = 0, is a product whose Z is 1. The penalty grows without bound, so beta = 1 is the
-model with its hard constraints. Replicas are moved by exact draws of blocks, and swap with their neighbours.
-So they carry fresh states from the reference to the model, and the ratios of neighbours' Z multiply to its Z.
+model with its hard constraints.
+
+In a *scan*, every replica is moved on its own rung by exact draws of blocks, and then neighbours may swap.
+With c_k(x) the cost of x on rung k, and d_k = c_(k+1) - c_k, the replicas x on rung k and y on rung k + 1
+swap with probability
+
+    min(1, exp(d_k(y) - d_k(x)))
+
+Even and odd k take turns, so a replica keeps its direction until a swap is refused (Syed, Bouchard-Cote,
+Deligiannidis and Doucet, 2022). Replicas thus carry fresh states from the reference to the model, and the
+ratios of neighbours' Z multiply to its Z.
 
 Several ladders run independently, and their differences give the errors. Half have a uniform reference, which
 favours no mode. The others fit theirs to the model, from a state of low energy (Surjanovic and others, 2022).
 That is a much shorter way where one mode has the weight, and it passes by a first-order transition.
 
-    scans            the loop: move, swap and record
-    ladder, tuning   its rounds, and what is chosen between them; `starts` has its first states
-    estimates        from the ladders to an answer and its errors
-    sampler, moves   the blocks, and their plans
-    packs            the draws, of 16 replicas side by side
-    costs, totals    the model as they read it, and `vectors` their arithmetic
+    rungs             the steps of a scan
+    ladder, tuning    a ladder's rounds, and what is chosen between them; `starts` has its first states
+    estimates         from the ladders to an answer and its errors
+    sampler, moves    the blocks that are redrawn; `planning` lays them out
+    packs, energies   the draws of 16 replicas side by side, and their energies
+    costs, totals     the model as those read it; `vectors` has their arithmetic
 """
 
 import math
@@ -31,12 +40,24 @@ from msrf_graph import batches
 from msrf_graph.backends.junction_tree.expansion import own_part
 from msrf_graph.backends.shared.backend import Iterative, Run, Solution, setting
 from msrf_graph.backends.shared.feasibility import prune
-from msrf_graph.backends.tempering.costs import is_kept
-from msrf_graph.backends.tempering.estimates import Estimate, compared, pooled, summed_over_modes
+from msrf_graph.backends.tempering.costs import StoredCosts, is_kept
+from msrf_graph.backends.tempering.estimates import Estimate, Estimates, compared, pooled, summed_over_modes
 from msrf_graph.backends.tempering.ladder import Ladder
+from msrf_graph.backends.tempering.moves import JoinedMoves
+from msrf_graph.backends.tempering.packs import Path, Scratch
+from msrf_graph.backends.tempering.rungs import (
+    Record,
+    Rungs,
+    cost_difference,
+    move_pack,
+    record_draw,
+    record_pair,
+    swap,
+)
 from msrf_graph.backends.tempering.sampler import Sampler
 from msrf_graph.backends.tempering.starts import cold_start, random_starts, starting_work
 from msrf_graph.errors import Unsupported
+from msrf_graph.kernels import loop, uniform
 from msrf_graph.model.field import Field
 
 # Amounts of work.
@@ -56,6 +77,51 @@ _FAR_WORSE = 4.0  # if their error is so many times as large
 
 _NATS = 3.0  # of ln Z, that are as bad as a total variation of 1
 _GOOD = 0.03  # an error that is called converged, whatever the tolerance
+
+# An error that has just come out small is likely to be too small.
+_PROBATION = 2  # so the run goes on, to so many times its work by then,
+_RELAPSE = 2  # and starts to wait again if the error rises to so many tolerances
+
+
+@loop
+def scan(
+    costs: StoredCosts,
+    path: Path,
+    moves: JoinedMoves,
+    rungs: Rungs,
+    scratch: Scratch,
+    record: Record,
+    first: int,
+    count: int,
+    position: int,
+) -> int:
+    """Take `count` scans of one ladder. Returns how many replicas came to the top from the reference."""
+    arrivals = 0
+    for turn in range(first, first + count):
+        # Every replica is moved, 16 at a time, and its energy is measured.
+        for pack in range(len(rungs.states)):
+            move_pack(costs, path, moves, rungs, scratch, record, pack, turn, position)
+            position += len(costs.cliques.cardinalities)
+
+        # Neighbours are compared, and every other pair may swap.
+        for rung in range(rungs.top):
+            lower = cost_difference(rungs, rung, rung)  # d_k(x)
+            upper = cost_difference(rungs, rung, rung + 1)  # d_k(y)
+            record_pair(record, rung, lower, upper)
+            if rung % 2 == turn % 2 and uniform(position + rung) < math.exp(upper - lower):
+                swap(rungs, rung)
+        position += len(rungs.betas)
+        for rung in range(rungs.top, len(rungs.betas) - 1):  # these are all the model, so none refuses
+            if rung % 2 == turn % 2:
+                swap(rungs, rung)
+
+        if rungs.rising[rungs.top]:
+            arrivals += 1
+        rungs.rising[rungs.top] = False
+        rungs.rising[0] = True
+        if len(record.draws):
+            record_draw(record, rungs, turn - first, count)
+    return arrivals
 
 
 @attrs.frozen
@@ -102,21 +168,22 @@ class Ladders(Run):
         self.given = field
         self.field = prune(field.expanded(is_kept))
         most_work = _LONGEST_STEP / (2 * settings.ladders)  # for one scan
-        self.sampler = sampler = Sampler(self.field, most_work)
+        sampler = Sampler(self.field, most_work)
+        self.sampler = sampler
 
         self.uniform: list[Ladder] = []
         self.fitted: list[Ladder] = []
-        self.least_log_z = -math.inf
+        self.least_log_z = -math.inf  # Z is at least the weight of any one assignment
         for number, start in enumerate(random_starts(self.field, settings.ladders, rng)):
             cold = cold_start(self.field, sampler, start, number, rng)
-            self.uniform.append(Ladder(sampler, start, False, most_work, rng))
-            self.fitted.append(Ladder(sampler, cold, True, most_work, rng))
+            self.uniform.append(Ladder(sampler, start, most_work, rng, fitted=False))
+            self.fitted.append(Ladder(sampler, cold, most_work, rng, fitted=True))
             self.least_log_z = max(self.least_log_z, -self.field.energy(cold))
 
-        self.estimates: tuple[Estimate, ...] = ()  # from the uniform and the fitted ladders
-        self.fitted_share = 0.5
+        self.estimates: Estimates  # from the first step on
+        self.fitted_share = 0.5  # of the next step's work
         self.trace: list[float] = []
-        self.own_work = settings.ladders * starting_work(self.field, sampler)
+        self.own_work = settings.ladders * starting_work(self.field, sampler)  # beside ladders and sampler
         self.budget = settings.max_work * (1 - _DRAWING_SHARE if query == "sample" else 1)
         self.good_since = math.inf  # the work by which the error fell below the tolerance
         self._count_work()
@@ -130,27 +197,26 @@ class Ladders(Run):
             sampler.grow(self.rng)
         self._advance(max(work, 0))
 
-        uniform = pooled(self.field, [ladder.kept(sampler) for ladder in self.uniform])
-        fitted = summed_over_modes(self.field, [ladder.kept(sampler) for ladder in self.fitted])
-        self.estimates = compared(self.field, uniform, fitted)
+        of_uniform = pooled(self.field, [ladder.kept(sampler) for ladder in self.uniform])
+        of_fitted = summed_over_modes(self.field, [ladder.kept(sampler) for ladder in self.fitted])
+        self.estimates = compared(self.field, of_uniform, of_fitted)
         self.fitted_share = self._fitted_share()
         self.own_work += _POOLING_WORK + _STATE_WORK * len(self.field.unary)
         self._count_work()
 
-        # An error that has just come out small is likely to be too small, so the run goes on as long again.
         self.trace.append(min(self._error(estimate.doubted()) for estimate in self.estimates))
         if self.trace[-1] < self.settings.tolerance:
             self.good_since = min(self.good_since, self.work)
-        elif self.trace[-1] > 2 * self.settings.tolerance:
+        elif self.trace[-1] > _RELAPSE * self.settings.tolerance:
             self.good_since = math.inf
-        self.done = self.work >= min(self.budget, 2 * self.good_since)
+        self.done = self.work >= min(self.budget, _PROBATION * self.good_since)
 
     def _wants_larger_blocks(self) -> bool:
         """Whether it can afford them, and one of the last two levels is in use."""
         sampler = self.sampler
         if sampler.work + sampler.growing_work() > _PLANNING_SHARE * self.work:
             return False
-        return any(own.levels.max() >= len(sampler.levels) - 2 for own in self.uniform + self.fitted)
+        return any(ladder.levels.max() >= len(sampler.levels) - 2 for ladder in self.uniform + self.fitted)
 
     def _advance(self, work: float) -> None:
         count = self.settings.ladders
@@ -162,7 +228,8 @@ class Ladders(Run):
         self.fitted = ladders[count:]
 
     def _count_work(self) -> None:
-        self.work = self.own_work + self.sampler.work + sum(own.work for own in self.uniform + self.fitted)
+        of_ladders = sum(ladder.work for ladder in self.uniform + self.fitted)
+        self.work = self.own_work + self.sampler.work + of_ladders
 
     def _error(self, estimate: Estimate) -> float:
         """In what was asked for."""
@@ -170,23 +237,25 @@ class Ladders(Run):
 
     def _fitted_share(self) -> float:
         """Most work goes to the reference that would have the smaller error, had both had the same."""
-        uniform = self._error(self.estimates[0]) * math.sqrt(self.uniform[0].work)
-        fitted = self._error(self.estimates[1]) * math.sqrt(self.fitted[0].work)
-        if fitted < uniform and self.estimates[1].trusted:
+        uniform_error = self._error(self.estimates.uniform) * math.sqrt(self.uniform[0].work)
+        fitted_error = self._error(self.estimates.fitted) * math.sqrt(self.fitted[0].work)
+        if fitted_error < uniform_error and self.estimates.fitted.trusted:
             return 1 - _MINOR_SHARE
-        return _MINOR_SHARE if fitted < _FAR_WORSE * uniform else _LEAST_SHARE
+        return _MINOR_SHARE if fitted_error < _FAR_WORSE * uniform_error else _LEAST_SHARE
 
     def _fitted_is_better(self) -> bool:
         """For marginals. Ladders that are stuck tell more by their ln Z than by their marginals."""
-        uniform, fitted = (estimate.doubted() for estimate in self.estimates)
-        if uniform.trusted or fitted.trusted:
-            return fitted.error < uniform.error
-        return fitted.log_z_error < uniform.log_z_error
+        of_uniform = self.estimates.uniform.doubted()
+        of_fitted = self.estimates.fitted.doubted()
+        if of_uniform.trusted or of_fitted.trusted:
+            return of_fitted.error < of_uniform.error
+        return of_fitted.log_z_error < of_uniform.log_z_error
 
     def solution(self) -> Solution:
-        estimates = [own.doubted().rounded(self.sampler.costs.floor) for own in self.estimates]
-        for_marginals = estimates[1] if self._fitted_is_better() else estimates[0]
-        for_log_z = min(estimates, key=lambda estimate: estimate.log_z_error)
+        floor = self.sampler.costs.floor
+        reported = Estimates(*(estimate.doubted().rounded(floor) for estimate in self.estimates))
+        for_marginals = reported.fitted if self._fitted_is_better() else reported.uniform
+        for_log_z = min(reported, key=lambda estimate: estimate.log_z_error)
         asked = for_log_z if self.query == "log_partition" else for_marginals
         advice = "independent ladders disagree" if asked.trusted else "replicas are stuck on their ladders"
         return Solution(
@@ -201,12 +270,14 @@ class Ladders(Run):
 
     def draws(self, n: int) -> Solution:
         """After any step, n draws. For them the better ladders run on, for nearly half the work so far."""
-        ladders, estimate = self.uniform, self.estimates[0]
         if self._fitted_is_better():
-            ladders, estimate = self.fitted, self.estimates[1]
+            ladders, estimate = self.fitted, self.estimates.fitted
+        else:
+            ladders, estimate = self.uniform, self.estimates.uniform
         work = self.work * _DRAWING_SHARE / (1 - _DRAWING_SHARE) / len(ladders)
         tasks = list(zip(ladders, self.rng.multinomial(n, estimate.shares)))
-        ladders[:], found = zip(*batches.together(partial(_drawn, self.sampler, work), tasks))
+        advanced, found = zip(*batches.together(partial(_drawn, self.sampler, work), tasks))
+        ladders[:] = advanced  # workers give back copies
         self._count_work()
 
         declared = self.given.declared
@@ -217,10 +288,10 @@ class Ladders(Run):
 
 def _advanced(sampler: Sampler, task: tuple[Ladder, float]) -> Ladder:
     ladder, work = task
-    ladder.advance(sampler, work)
+    ladder.advance(scan, sampler, work)
     return ladder
 
 
 def _drawn(sampler: Sampler, work: float, task: tuple[Ladder, int]) -> tuple[Ladder, np.ndarray]:
     ladder, count = task
-    return ladder, ladder.draws(sampler, count, work)
+    return ladder, ladder.draws(scan, sampler, count, work)

@@ -12,14 +12,12 @@ import numpy as np
 from msrf_graph.backends.shared.arrays import lowest
 from msrf_graph.backends.shared.conditionals.sums import PLACE, TOTAL, FlatSums, flat_sums
 from msrf_graph.backends.tempering.vectors import (
-    LANES,
     MOST_ENTRIES,
     WINDOW,
     Vector,
     full,
     gather,
     gather_near,
-    load_states,
     maximum,
 )
 from msrf_graph.errors import TooLarge
@@ -37,8 +35,8 @@ _PENALTY_SLOPE = 2.0  # at beta = 0. With it, a constraint sets in at about the 
 _LAST_PENALTY = 1e20  # for `inf`, so that a replica that still violates something moves towards less
 
 
-class Costs(NamedTuple):
-    """V variables with S states in all, and C cliques."""
+class StoredCosts(NamedTuple):
+    """A model of V variables, with S states in all, and C cliques."""
 
     cliques: Cliques  # a copy with no costs. It is writable, as it would be in a worker, so one kernel serves
     entries: np.ndarray  # all tables end to end
@@ -49,7 +47,10 @@ class Costs(NamedTuple):
 
 
 def is_kept(family: Family) -> bool:
-    """Whether a family is read through its totals. Any other is expanded."""
+    """Whether a family is read through its totals, as it is if it has some and its table is large.
+
+    Any other is expanded.
+    """
     if not family.offers("sums"):
         return False
     sums = family[:1].sums()
@@ -63,20 +64,20 @@ def penalties(betas: np.ndarray) -> np.ndarray:
     return _PENALTY_SLOPE * betas / np.maximum(1 - betas, _PENALTY_SLOPE / _LAST_PENALTY)
 
 
-def own_costs(field: Field) -> np.ndarray:
+def unary_costs(field: Field) -> np.ndarray:
     """The unary costs (S,) above each variable's least, and 0 for a forbidden state."""
     above = field.unary - lowest(field, field.unary).repeat(field.cardinalities)
     return np.where(above < np.inf, np.minimum(above, _LARGEST), 0)
 
 
-def costs_of(field: Field) -> Costs:
+def costs_of(field: Field) -> StoredCosts:
     """Of a field that is expanded but for the families that are kept."""
     costs = _costs_of_cliques(field)
     return costs._replace(floor=float(costs.floor + field.constant + lowest(field, field.unary).sum()))
 
 
 @remembered
-def _costs_of_cliques(field: Field) -> Costs:
+def _costs_of_cliques(field: Field) -> StoredCosts:
     cliques = field.cliques
     if field.cardinalities.max(initial=0) > _MOST_STATES:
         raise TooLarge(f"tempering takes variables of up to {_MOST_STATES:,} states")
@@ -94,13 +95,13 @@ def _costs_of_cliques(field: Field) -> Costs:
     entries = [_stored(np.where(scaled < np.inf, sign * scaled, np.inf), cliques.tables) for sign in signs]
 
     sums = flat_sums(field) or _no_sums(len(field.cardinalities))
-    return Costs(
-        Cliques(*map(np.array, cliques._replace(costs=np.empty(0)))),
-        _padded(entries),
-        cliques.tables[cliques.kinds] + len(scaled) * negative,
-        (scales / unit[cliques.kinds]).astype(np.float32),
-        sums._replace(costs=_padded([_stored(sums.costs, sums.totals["table"])])),
-        float(field.ranges().low.sum() + sums.totals["low"].sum()),
+    return StoredCosts(
+        cliques=Cliques(*map(np.array, cliques._replace(costs=np.empty(0)))),
+        entries=_padded(entries),
+        tables=cliques.tables[cliques.kinds] + np.where(negative, len(scaled), 0),
+        scales=(scales / unit[cliques.kinds]).astype(np.float32),
+        sums=sums._replace(costs=_padded([_stored(sums.costs, sums.totals["table"])])),
+        floor=float(field.ranges().low.sum() + sums.totals["low"].sum()),
     )
 
 
@@ -115,6 +116,7 @@ def _stored(costs: np.ndarray, starts: np.ndarray) -> np.ndarray:
 
 
 def _padded(tables: list[np.ndarray]) -> np.ndarray:
+    """End to end, so that `gather_near` can read a whole window from any entry."""
     return np.concatenate([*tables, np.zeros(WINDOW)], dtype=np.float32)
 
 
@@ -141,17 +143,3 @@ def allowed_part(entry: Vector) -> Vector:
 @inline
 def violation(entry: Vector) -> Vector:
     return maximum(full(0) - entry, full(0))
-
-
-@inline
-def entry_of(costs: Costs, clique: int, states: np.ndarray) -> Vector:
-    """A clique's stored cost in each replica of a pack, whose `states` are (V * LANES,)."""
-    cliques = costs.cliques
-    offsets = full(0)
-    size = 1
-    for at in range(np.uint64(cliques.starts[clique]), np.uint64(cliques.starts[clique + 1])):
-        variable = np.uint32(cliques.variables[at])
-        count = cliques.cardinalities[variable]
-        offsets = offsets * full(count) + load_states(states, variable * LANES)
-        size *= count
-    return look_up(costs.entries, costs.tables[clique], offsets, size - 1) * full(costs.scales[clique])

@@ -1,6 +1,7 @@
 """One ladder: its replicas, and the ever longer rounds between which it is tuned. It can be pickled."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -8,8 +9,8 @@ import numpy as np
 from msrf_graph.backends.shared.arrays import stream
 from msrf_graph.backends.tempering import tuning
 from msrf_graph.backends.tempering.costs import penalties
+from msrf_graph.backends.tempering.rungs import Record, Rungs, coefficients_of, in_packs, replicas_on
 from msrf_graph.backends.tempering.sampler import Sampler
-from msrf_graph.backends.tempering.scans import Record, Rungs, heats_of, in_packs, replicas_on, scans
 from msrf_graph.backends.tempering.vectors import LANES
 from msrf_graph.kernels import checkpoint
 
@@ -19,8 +20,8 @@ _GROWTH = 0.6  # a round's work, beside all before it
 _BURN_IN = 0.2  # of a ladder's work. Rounds that began before then are forgotten
 _RACE_SHARE = 0.08  # of a round's work
 _LONGEST_RACE = 1e8  # work
-_LONGEST_CALL = 2e8
-_NEGLIGIBLE = 1e-100
+_LONGEST_CALL = 2e8  # work, so that Ctrl-C is heard
+_NEGLIGIBLE = 1e-100  # a weight that counts only where there is no other
 
 _CALL_WORK = 40_000.0  # of the Python around a kernel
 _TUNING_WORK = 200_000.0
@@ -28,8 +29,13 @@ _COPYING_WORK = 4.0  # in tuning, for each state of each replica
 
 _NO_DRAWS = np.empty((0, 0), np.int32)
 
+Scan = Callable[..., int]
+"""The package's loop, `scan`."""
+
 
 class Round(NamedTuple):
+    """What the scans between two tunings have measured."""
+
     began: float  # the ladder's work by then
     work: float
     marginals: np.ndarray  # flat
@@ -45,7 +51,7 @@ class Ladder:
     """
 
     def __init__(
-        self, sampler: Sampler, start: np.ndarray, fitted: bool, most_work: float, rng: np.random.Generator
+        self, sampler: Sampler, start: np.ndarray, most_work: float, rng: np.random.Generator, fitted: bool
     ) -> None:
         self.fitted = fitted
         self.rounds: list[Round] = []
@@ -53,19 +59,19 @@ class Ladder:
         self.scans = 0
         self._most_work = most_work
         self._rng = np.random.default_rng(stream(rng))
-        self._owed = 0.0
+        self._owed = 0.0  # the work that `advance` was asked for and has not done; negative if it did more
         self._scanned = 0  # in this round,
         self._length = 0  # which has so many scans
 
         seen = None
         if fitted:
-            seen = np.zeros(len(sampler.own))
+            seen = np.zeros(len(sampler.unary))
             seen[sampler.costs.cliques.offsets[:-1] + start] = 1
         self.path = tuning.path_from(sampler, seen, 0)
-        self._arrange(tuning.first_betas(sampler), np.tile(start, (LANES, 1)), np.zeros(LANES, bool))
+        self._arrange(tuning.first_betas(sampler), np.tile(start, (LANES, 1)), rising=np.zeros(LANES, bool))
         self._begin_round(sampler)
 
-    def advance(self, sampler: Sampler, work: float) -> None:
+    def advance(self, scan: Scan, sampler: Sampler, work: float) -> None:
         """Scan and tune for about so much work. What is done beyond that is taken off the next call."""
         until = self.work + self._owed + work
         while self.work < until or not self.scans:
@@ -73,19 +79,20 @@ class Ladder:
                 self._tune(sampler)
             count = math.ceil(max(min(until - self.work, _LONGEST_CALL), 1) / self._scan_work)
             count = min(count, self._length - self._scanned)
-            self._scan(sampler, count, _NO_DRAWS)
+            self._take_scans(scan, sampler, count, _NO_DRAWS)
         self._owed = until - self.work
 
-    def draws(self, sampler: Sampler, count: int, work: float) -> np.ndarray:
+    def draws(self, scan: Scan, sampler: Sampler, count: int, work: float) -> np.ndarray:
         """Draws (count, V) from further scans. They are spaced over so much work, or a scan apart."""
         draws = np.empty((count, len(sampler.costs.cliques.cardinalities)), np.int32)
         if not count:
             return draws
-        spacing = max(int(work / self._scan_work / count), 1)
-        longest = max(int(_LONGEST_CALL / self._scan_work), 1)
-        for some in np.array_split(draws, math.ceil(count / max(longest // spacing, 1))):
-            for done in range(0, spacing, longest):
-                self._scan(sampler, len(some) * min(spacing - done, longest), some)
+        spacing = max(int(work / self._scan_work / count), 1)  # scans between two draws
+        longest = max(int(_LONGEST_CALL / self._scan_work), 1)  # scans in one call
+        draws_per_call = max(longest // spacing, 1)
+        for some in np.array_split(draws, math.ceil(count / draws_per_call)):
+            for done in range(0, spacing, longest):  # once, unless a single draw takes several calls
+                self._take_scans(scan, sampler, len(some) * min(spacing - done, longest), some)
         self._length = max(self._length, self._scanned)
         return draws
 
@@ -97,14 +104,21 @@ class Ladder:
         earlier = self.rounds[-1].marginals if self.rounds else 0.0
         marginals = sampler.normalised(self._record.marginals + _NEGLIGIBLE * earlier)
         present = Round(self._began, self._scanned * self._scan_work, marginals, log_z, self._arrivals)
-        return [own for own in self.rounds if own.began >= _BURN_IN * self.work] + [present]
+        return [ended for ended in self.rounds if ended.began >= _BURN_IN * self.work] + [present]
 
-    def _scan(self, sampler: Sampler, count: int, draws: np.ndarray) -> None:
+    def _take_scans(self, scan: Scan, sampler: Sampler, count: int, draws: np.ndarray) -> None:
         checkpoint()
-        record = self._record._replace(draws=draws)
-        turns = self.scans, self.scans + count
-        arrays = sampler.costs, self.path, sampler.moves, self.rungs, sampler.room(), record
-        self._arrivals += scans(*arrays, turns, stream(self._rng))
+        self._arrivals += scan(
+            sampler.costs,
+            self.path,
+            sampler.moves,
+            self.rungs,
+            sampler.scratch(),
+            self._record._replace(draws=draws),
+            self.scans,
+            count,
+            stream(self._rng),
+        )
         self.scans += count
         self._scanned += count
         self.work += count * self._scan_work + _CALL_WORK
@@ -116,22 +130,28 @@ class Ladder:
             self.path = tuning.path_from(sampler, mean_marginals(self.rounds), self.scans)
         old = self.rungs
         climbed = old.betas[: old.top + 1]
-        move_work = self._scan_work / len(old.betas)
-        most = self._most_work / move_work
-        moves = _GROWTH * self.work / move_work
-        betas = tuning.even_betas(climbed, self._record.gaps / self._scanned, moves, most)
-        heirs = np.arange(len(betas))
+        move_work = self._scan_work / len(old.betas)  # of one replica
+        most_rungs = self._most_work / move_work
+        moves = _GROWTH * self.work / move_work  # in the next round
+        betas = tuning.even_betas(climbed, self._record.gaps / self._scanned, moves, most_rungs)
+        sources = np.arange(len(betas))  # for each new rung, the old one whose replica it gets
         if not np.array_equal(betas < 1, old.betas < 1):  # each rung gets a copy of the nearest replica
-            heirs = np.interp(betas, climbed, np.arange(len(climbed))).round().astype(int)
-        self._arrange(betas, replicas_on(old.states, heirs), old.rising[heirs])
+            sources = np.interp(betas, climbed, np.arange(len(climbed))).round().astype(int)
+        self._arrange(betas, replicas_on(old.states, sources), old.rising[sources])
         self._begin_round(sampler)
 
     def _arrange(self, betas: np.ndarray, replicas: np.ndarray, rising: np.ndarray) -> None:
-        top = int(np.searchsorted(betas, 1.0))
-        choices = np.zeros((len(betas) // LANES, 2), np.int64)
-        measured = np.zeros((2, len(betas)))
+        """Put the `replicas` (R, V) on rungs at these `betas`."""
         self.rungs = Rungs(
-            in_packs(replicas), betas, penalties(betas), heats_of(betas), top, choices, rising, *measured
+            states=in_packs(replicas),
+            betas=betas,
+            penalties=penalties(betas),
+            coefficients=coefficients_of(betas),
+            top=int(np.searchsorted(betas, 1.0)),
+            choices=np.zeros((len(betas) // LANES, 2), np.int64),
+            rising=rising,
+            energies=np.zeros(len(betas)),
+            violations=np.zeros(len(betas)),
         )
         self.work += _TUNING_WORK + _COPYING_WORK * replicas.size
 
@@ -147,7 +167,10 @@ class Ladder:
 
         top = self.rungs.top
         self._record = Record(
-            np.zeros(len(sampler.own)), np.zeros(top), np.full((top, 2), -np.inf), _NO_DRAWS
+            marginals=np.zeros(len(sampler.unary)),
+            gaps=np.zeros(top),
+            bridges=np.full((top, 2), -np.inf),
+            draws=_NO_DRAWS,
         )
         self._began = self.work
         self._length = max(_FEWEST_SCANS, int(work / self._scan_work))
@@ -156,8 +179,13 @@ class Ladder:
 
 
 def mean_marginals(rounds: list[Round]) -> np.ndarray:
-    return np.average([own.marginals for own in rounds], axis=0, weights=[own.work for own in rounds])
+    """Each round counts by its work."""
+    return np.average([each.marginals for each in rounds], axis=0, weights=[each.work for each in rounds])
 
 
 def mean_log_z(rounds: list[Round]) -> float:
-    return sum(own.work * own.log_z for own in rounds) / sum(own.work for own in rounds)
+    return sum(each.work * each.log_z for each in rounds) / total_work(rounds)
+
+
+def total_work(rounds: list[Round]) -> float:
+    return sum(each.work for each in rounds)

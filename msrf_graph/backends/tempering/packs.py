@@ -1,4 +1,4 @@
-"""A *pack* is the replicas of 16 neighbouring rungs, one in each SIMD lane. Here it is moved and measured.
+"""A *pack* is the replicas of 16 neighbouring rungs, one in each SIMD lane. Here it is moved.
 
 A block is redrawn as the junction tree draws a model. Its buckets are eliminated, each sending
 
@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from msrf_graph.backends.tempering import totals
-from msrf_graph.backends.tempering.costs import Costs, allowed_part, entry_of, look_up, violation
-from msrf_graph.backends.tempering.moves import Move
+from msrf_graph.backends.tempering.costs import StoredCosts, look_up
+from msrf_graph.backends.tempering.moves import JoinedMoves, Move, move_for
 from msrf_graph.backends.tempering.vectors import (
     LANES,
     Vector,
@@ -32,14 +32,16 @@ from msrf_graph.kernels import inline, loop
 from msrf_graph.simd import aligned, load, minimum, store, summed
 
 _LANE_NUMBERS = np.arange(LANES, dtype=np.float32)
-_RUN = 32  # costs that are added in float32, before their sum goes to float64
 
 
 class Path(NamedTuple):
-    """On a rung, a variable's own costs are reference + beta * rise. Both are (S,) float32."""
+    """From the reference to the model: on a rung, the unary costs are reference + beta * slope.
+
+    Both are (S,) float32.
+    """
 
     reference: np.ndarray  # -ln of a probability, and `inf` for a forbidden state
-    rise: np.ndarray
+    slope: np.ndarray
 
 
 class Pack(NamedTuple):
@@ -48,40 +50,69 @@ class Pack(NamedTuple):
     penalties: np.ndarray  # likewise
 
 
-class Room(NamedTuple):
+class Scratch(NamedTuple):
     """Arrays of vectors, which hold nothing from one call to the next."""
 
-    tables: np.ndarray  # the room of `moves`
+    tables: np.ndarray  # the inputs of a block's buckets, at the places that its `Move` gives them
     costs: np.ndarray  # of a variable's states
     spare: np.ndarray  # as large
-    totals: np.ndarray
+    totals: np.ndarray  # the value of each total
 
 
-def room_for(costs: Costs, tables: int) -> Room:
-    states = LANES * int(costs.cliques.cardinalities.max(initial=1))
-    sizes = tables, states, states, LANES * len(costs.sums.totals)
-    return Room(*(aligned(size, np.float32) for size in sizes))
+def scratch_for(costs: StoredCosts, table_floats: int) -> Scratch:
+    state_floats = LANES * int(costs.cliques.cardinalities.max(initial=1))
+    return Scratch(
+        tables=aligned(table_floats, np.float32),
+        costs=aligned(state_floats, np.float32),
+        spare=aligned(state_floats, np.float32),
+        totals=aligned(LANES * len(costs.sums.totals), np.float32),
+    )
 
 
 @loop
 def redraw(
-    costs: Costs, path: Path, move: Move, pack: Pack, room: Room, marginals: np.ndarray, position: int
+    costs: StoredCosts,
+    path: Path,
+    move: Move,
+    pack: Pack,
+    scratch: Scratch,
+    marginals: np.ndarray,
+    position: int,
 ) -> None:
     """Make a move. Unless `marginals` (S,) is empty, the conditionals at beta = 1 are added to it."""
-    totals.tally(costs.sums, costs.cliques.cardinalities, pack.states, room.totals)
+    totals.tally(costs.sums, costs.cliques.cardinalities, pack.states, scratch.totals)
     for block in range(np.uint64(len(move.blocks) - 1)):
         first = move.blocks[block]
         end = move.blocks[block + np.uint64(1)]
         for index in range(first, end):
             bucket = move.buckets[np.uint64(index)]
-            _find_own_costs(costs, path, move, bucket, pack, room.tables)
+            _find_own_costs(costs, path, move, bucket, pack, scratch.tables)
             if bucket.size:
-                _tabulate_inner_cliques(costs, move, bucket, pack, room.tables)
-                _send(move, bucket, room.tables)
+                _tabulate_inner_cliques(costs, move, bucket, pack, scratch.tables)
+                _send(move, bucket, scratch.tables)
         for index in range(end - 1, first - 1, -1):
             bucket = move.buckets[np.uint64(index)]
-            _find_conditional(costs, move, bucket, pack, room)
-            _draw_with_totals(costs, bucket, pack, room, marginals, position + index)
+            _find_conditional(costs, move, bucket, pack, scratch)
+            _draw_with_totals(costs, bucket, pack, scratch, marginals, position + index)
+
+
+@loop
+def repeat(
+    costs: StoredCosts,
+    path: Path,
+    moves: JoinedMoves,
+    choice: tuple[int, int],
+    pack: Pack,
+    scratch: Scratch,
+    marginals: np.ndarray,
+    count: int,
+    position: int,
+) -> None:
+    """Move one pack so many times, with no swaps. It takes the moves first:end of its `choice` by turns."""
+    first, end = choice
+    for turn in range(position, position + count):
+        redraw(costs, path, move_for(moves, first, end, turn), pack, scratch, marginals, position)
+        position += len(costs.cliques.cardinalities)
 
 
 @inline
@@ -95,7 +126,7 @@ def _offsets(move: Move, first: int, end: int, states: np.ndarray) -> Vector:
 
 
 @inline
-def _tempered(costs: Costs, term: Any, spot: int, offsets: Vector, pack: Pack) -> Vector:
+def _tempered(costs: StoredCosts, term: Any, spot: int, offsets: Vector, pack: Pack) -> Vector:
     """The cost on each rung of an entry of a clique."""
     entry = look_up(costs.entries, term.table + spot, offsets, term.reach) * full(term.scale)
     return maximum(entry * load(pack.betas, 0), full(0) - entry * load(pack.penalties, 0))
@@ -103,7 +134,7 @@ def _tempered(costs: Costs, term: Any, spot: int, offsets: Vector, pack: Pack) -
 
 @inline
 def _add_cliques(
-    costs: Costs, move: Move, first: int, end: int, count: int, pack: Pack, out: np.ndarray, place: int
+    costs: StoredCosts, move: Move, first: int, end: int, count: int, pack: Pack, out: np.ndarray, place: int
 ) -> None:
     """Add the terms first:end to the costs at out[place:] of `count` states, given all other variables."""
     if count == 2:  # the same sums as below, kept in registers
@@ -127,17 +158,21 @@ def _add_cliques(
 
 @inline
 def _find_own_costs(
-    costs: Costs, path: Path, move: Move, bucket: Any, pack: Pack, tables: np.ndarray
+    costs: StoredCosts, path: Path, move: Move, bucket: Any, pack: Pack, tables: np.ndarray
 ) -> None:
+    """Write the sum of a bucket's unary costs and border cliques."""
     first = np.uint64(costs.cliques.offsets[bucket.variable])
     for state in range(bucket.count):
-        cost = full(path.reference[first + state]) + full(path.rise[first + state]) * load(pack.betas, 0)
+        cost = full(path.reference[first + state]) + full(path.slope[first + state]) * load(pack.betas, 0)
         store(tables, bucket.own + state * LANES, cost)
     _add_cliques(costs, move, bucket.border, bucket.inner, bucket.count, pack, tables, bucket.own)
 
 
 @inline
-def _tabulate_inner_cliques(costs: Costs, move: Move, bucket: Any, pack: Pack, tables: np.ndarray) -> None:
+def _tabulate_inner_cliques(
+    costs: StoredCosts, move: Move, bucket: Any, pack: Pack, tables: np.ndarray
+) -> None:
+    """Write each as a table on its variables inside the block, given those outside."""
     for at in range(bucket.inner, bucket.messages):
         term = move.terms[at]
         offsets = _offsets(move, term.outside, term.inside, pack.states)
@@ -155,7 +190,7 @@ def _send(move: Move, bucket: Any, tables: np.ndarray) -> None:
     """
     end = bucket.size * LANES
     message = tables[bucket.message :]
-    gaps = tables[len(tables) - end :]
+    differences = tables[len(tables) - end :]
     for state in range(1, bucket.count):
         least = full(np.inf)
         for row in range(bucket.size):
@@ -166,14 +201,14 @@ def _send(move: Move, bucket: Any, tables: np.ndarray) -> None:
                 cost = _sums_of_inputs(move, bucket, row, state - 1, tables)[1]
             low = minimum(earlier, cost)
             store(message, row * LANES, low)
-            store(gaps, row * LANES, maximum(earlier, cost) - low)
+            store(differences, row * LANES, maximum(earlier, cost) - low)
             least = minimum(least, low)
         if state + 1 < bucket.count:  # it is taken off only at the end
             least = full(0)
         for at in range(0, end, LANES):
-            store(gaps, at, weight(load(gaps, at)))
+            store(differences, at, weight(load(differences, at)))
         for at in range(0, end, LANES):
-            store(message, at, load(message, at) - least - log1p(load(gaps, at)))
+            store(message, at, load(message, at) - least - log1p(load(differences, at)))
 
 
 @inline
@@ -192,52 +227,53 @@ def _sums_of_inputs(
 
 
 @inline
-def _find_conditional(costs: Costs, move: Move, bucket: Any, pack: Pack, room: Room) -> None:
-    """Fill `room.costs` with c(x, s), at the separator's present states."""
+def _find_conditional(costs: StoredCosts, move: Move, bucket: Any, pack: Pack, scratch: Scratch) -> None:
+    """Fill `scratch.costs` with c(x, s), at the separator's present states."""
     for state in range(bucket.count):
-        store(room.costs, state * LANES, load(room.tables, bucket.own + state * LANES))
-    _add_cliques(costs, move, bucket.inner, bucket.messages, bucket.count, pack, room.costs, np.uint32(0))
+        store(scratch.costs, state * LANES, load(scratch.tables, bucket.own + state * LANES))
+    _add_cliques(costs, move, bucket.inner, bucket.messages, bucket.count, pack, scratch.costs, np.uint32(0))
     for at in range(bucket.messages, bucket.end):
         term = move.terms[at]
         offsets = _offsets(move, term.inside, term.end, pack.states) + load(_LANE_NUMBERS, 0)
         for state in range(bucket.count):
-            sent = gather(room.tables, term.place + state * LANES, offsets)
-            store(room.costs, state * LANES, load(room.costs, state * LANES) + sent)
+            sent = gather(scratch.tables, term.place + state * LANES, offsets)
+            store(scratch.costs, state * LANES, load(scratch.costs, state * LANES) + sent)
 
 
 @inline
 def _draw_with_totals(
-    costs: Costs, bucket: Any, pack: Pack, room: Room, marginals: np.ndarray, position: int
+    costs: StoredCosts, bucket: Any, pack: Pack, scratch: Scratch, marginals: np.ndarray, position: int
 ) -> None:
+    """Add the variable's totals to its conditional, draw it, and bring those totals up to date."""
     sums = costs.sums
     variable = np.int64(bucket.variable)
     count = np.int64(bucket.count)
     has_totals = len(sums.totals) > 0 and sums.starts[variable] < sums.starts[variable + 1]
     if has_totals:
-        totals.add_terms(sums, variable, count, pack.states, room.totals, -1.0)
+        totals.add_terms(sums, variable, count, pack.states, scratch.totals, -1.0)
         totals.add_costs(
-            sums, variable, count, room.totals, pack.betas, pack.penalties, room.costs, room.spare
+            sums, variable, count, scratch.totals, pack.betas, pack.penalties, scratch.costs, scratch.spare
         )
-    drawn, total = _draw(room.costs, count, position)
+    drawn, total = _draw(scratch.costs, count, position)
     store_states(pack.states, variable * LANES, drawn)
     if has_totals:
-        totals.add_terms(sums, variable, count, pack.states, room.totals, 1.0)
+        totals.add_terms(sums, variable, count, pack.states, scratch.totals, 1.0)
     if len(marginals):  # the last lane is at the top, and so is any with the same penalty
         share = where_less(load(pack.penalties, 0), full(pack.penalties[LANES - 1]), full(0), full(1) / total)
         first = np.uint64(costs.cliques.offsets[bucket.variable])
         for state in range(bucket.count):
-            marginals[first + state] += summed(load(room.costs, state * LANES) * share)
+            marginals[first + state] += summed(load(scratch.costs, state * LANES) * share)
 
 
 @inline
 def _draw(costs: np.ndarray, count: int, position: int) -> tuple[Vector, Vector]:
     """Turn the costs of so many states into weights. Returns a state drawn by them, and their total."""
     if count == 2:  # with one exponential
-        gap = load(costs, LANES) - load(costs, 0)
-        odds = weight(maximum(gap, full(0) - gap))
-        off = where_less(gap, full(0), odds, full(1))
+        difference = load(costs, LANES) - load(costs, 0)
+        odds = weight(maximum(difference, full(0) - difference))
+        off = where_less(difference, full(0), odds, full(1))
         store(costs, 0, off)
-        store(costs, LANES, where_less(gap, full(0), full(1), odds))
+        store(costs, LANES, where_less(difference, full(0), full(1), odds))
         total = odds + full(1)
         return where_less(off, uniforms(position) * total, full(1), full(0)), total
     low = full(np.inf)
@@ -245,9 +281,11 @@ def _draw(costs: np.ndarray, count: int, position: int) -> tuple[Vector, Vector]
         low = minimum(low, load(costs, state * LANES))
     total = full(0)
     for state in range(count):
-        own = weight(load(costs, state * LANES) - low)
-        store(costs, state * LANES, own)
-        total = total + own
+        weights = weight(load(costs, state * LANES) - low)
+        store(costs, state * LANES, weights)
+        total = total + weights
+
+    # The state drawn is the number of running sums that fall short of a random target.
     target = uniforms(position) * total
     passed = full(0)
     drawn = full(0)
@@ -255,46 +293,3 @@ def _draw(costs: np.ndarray, count: int, position: int) -> tuple[Vector, Vector]
         passed = passed + load(costs, state * LANES)
         drawn = drawn + where_less(passed, target, full(1), full(0))
     return drawn, total
-
-
-@loop
-def measure(
-    costs: Costs, path: Path, states: np.ndarray, room: Room, energies: np.ndarray, violations: np.ndarray
-) -> None:
-    """Find what multiplies beta in each replica's cost, and what multiplies the penalty: (LANES,) each."""
-    cardinalities = costs.cliques.cardinalities
-    for lane in range(LANES):
-        energies[lane] = 0
-        violations[lane] = 0
-
-    for first in range(0, len(cardinalities), _RUN):
-        energy = full(0)
-        for variable in range(np.uint64(first), np.uint64(min(first + _RUN, len(cardinalities)))):
-            own = load_states(states, variable * LANES)
-            energy = energy + look_up(
-                path.rise, costs.cliques.offsets[variable], own, cardinalities[variable] - 1
-            )
-        _hand_over(energy, room, energies)
-
-    for first in range(0, len(costs.tables), _RUN):
-        energy = full(0)
-        violated = full(0)
-        for clique in range(first, min(first + _RUN, len(costs.tables))):
-            entry = entry_of(costs, clique, states)
-            energy = energy + allowed_part(entry)
-            violated = violated + violation(entry)
-        _hand_over(energy, room, energies)
-        _hand_over(violated, room, violations)
-
-    totals.tally(costs.sums, cardinalities, states, room.totals)
-    for index in range(len(costs.sums.totals)):
-        energy, violated = totals.cost_of(costs.sums, index, load(room.totals, index * LANES))
-        _hand_over(energy, room, energies)
-        _hand_over(violated, room, violations)
-
-
-@inline
-def _hand_over(vector: Vector, room: Room, sums: np.ndarray) -> None:
-    store(room.spare, 0, vector)
-    for lane in range(LANES):
-        sums[lane] += room.spare[lane]

@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from msrf_graph.backends.junction_tree.regions import covering, region
-from msrf_graph.backends.tempering.costs import costs_of, own_costs
-from msrf_graph.backends.tempering.moves import Move, Plan, joined, look_up_work, plan
-from msrf_graph.backends.tempering.packs import Room, room_for
+from msrf_graph.backends.tempering.costs import costs_of, unary_costs
+from msrf_graph.backends.tempering.moves import Move, joined
+from msrf_graph.backends.tempering.packs import Scratch, scratch_for
+from msrf_graph.backends.tempering.planning import Plan, look_up_work, plan
 from msrf_graph.errors import TooLarge
 from msrf_graph.model.field import Field
 
@@ -19,7 +20,7 @@ _LEAST_COVER = 0.25  # of the variables. A region with fewer is not worth the me
 _COVERINGS = 3  # in a level, so that no variable is always near a cut
 _REGIONS = 3  # in a covering, as a rule
 _LONGEST_GROWTH = 4e8  # work. A large model has fewer coverings, and a huge one none
-_MOST_ROOM = 1 << 25  # floats, on each thread
+_MOST_SCRATCH = 1 << 25  # floats, on each thread
 _FEWEST_PACKS = 4  # that a scan must have time for. A large model needs more rungs than that
 
 # Nanoseconds for one pack.
@@ -47,16 +48,17 @@ class Sampler:
     """Level 0 has single variables. `grow` adds the next. A scan may take `most_work`."""
 
     def __init__(self, field: Field, most_work: float) -> None:
+        # A first guess at the work refuses a huge model before anything is laid out.
         free = field.allowed() > 1
         sizes = np.diff(field.cliques.tables, append=len(field.cliques.costs))[field.cliques.kinds]
         axes = len(field.cliques.variables)
         self._most_work = most_work
         self._fixed_work = _PACK_WORK + _VARIABLE_WORK * len(free) + _AXIS_WORK * axes
-        self._fixed_work += look_up_work(sizes - 1).sum()
+        self._fixed_work += look_up_work(sizes - 1).sum()  # in each scan of a pack, whatever its move
         self._check(self._fixed_work * (1 + _MOVING * free.sum() / max(len(free), 1)))
 
         self.costs = costs_of(field)
-        self.own = own_costs(field)
+        self.unary = unary_costs(field)
         self.allowed = field.unary < np.inf
         has_totals = np.diff(self.costs.sums.starts) > 0
         self._in_blocks = free & ~has_totals
@@ -66,63 +68,69 @@ class Sampler:
         self._coverings = min(int(_LONGEST_GROWTH / (_REGIONS * self._plan_work)), _COVERINGS)
 
         self.levels: list[Level] = []
-        self._room = 0
+        self._table_floats = 0
         singles = plan(self.costs, np.flatnonzero(free))
         self._check(singles.work + self._fixed_work)
         self._moves: list[Move] = []
         self._add([singles])
         self.work = self._plan_work  # so far, to make the moves
 
-        self._bucket = np.inf  # the size of the next level's, if there is one
+        self._next_bucket = np.inf  # the entries of the next level's buckets, or inf if there is none
         if len(sizes) and self._in_blocks.any() and self._coverings:
-            self._bucket = max(_FIRST_BUCKET, np.median(sizes))
-        self._last_bucket = min(max(_LAST_BUCKET, self._bucket), _LARGEST_TABLE)
+            self._next_bucket = max(_FIRST_BUCKET, np.median(sizes))
+        self._last_bucket = min(max(_LAST_BUCKET, self._next_bucket), _LARGEST_TABLE)
 
     def _check(self, pack_work: float) -> None:
         if _FEWEST_PACKS * pack_work > self._most_work:
             raise TooLarge("the model is too large for ladders of replicas")
 
     def _add(self, plans: list[Plan]) -> None:
+        """Add a level with these moves."""
         first = len(self._moves)
         self._moves += [each.move for each in plans]
         self.moves = joined(self._moves)
-        self._room = max(self._room, *(each.room for each in plans))
+        self._table_floats = max(self._table_floats, *(each.table_floats for each in plans))
         work = self._fixed_work + np.mean([each.work for each in plans])
         self.levels.append(Level(first, len(self._moves), float(work)))
 
     def growing_work(self) -> float:
         """About what `grow` would take, or `inf` if there is no further level."""
-        if self._bucket > self._last_bucket:
+        if self._next_bucket > self._last_bucket:
             return np.inf
         return self._coverings * _REGIONS * self._plan_work
 
     def grow(self, rng: np.random.Generator) -> None:
         """Add the level of the next size, if its regions are large and their moves fit."""
-        arguments = self.costs.cliques, self._in_blocks, self._bucket, rng
-        self._bucket *= _LARGER
+        cliques = self.costs.cliques
+        entries = self._next_bucket
+        self._next_bucket *= _LARGER
         self.work += self._plan_work
-        regions = [region(*arguments, sweeping=False)]
-        cover = len(regions[0].variables) / self._in_blocks.sum()
+        first = region(cliques, self._in_blocks, entries, rng, sweeping=False)
+        cover = len(first.variables) / self._in_blocks.sum()
         if cover < _LEAST_COVER:
             return
         if cover < 1:
-            regions = [own for _ in range(self._coverings) for own in covering(*arguments)]
+            regions = []
+            for _ in range(self._coverings):
+                regions += covering(cliques, self._in_blocks, entries, rng)
         else:  # no block is larger
-            self._bucket = np.inf
+            regions = [first]
+            self._next_bucket = np.inf
+
         plans = []
-        for own in regions:
-            self.work += self._plan_work + own.work
-            plans.append(plan(self.costs, self._alone, own))
-            if plans[-1].room > _MOST_ROOM or plans[-1].work > self._most_work:
-                self._bucket = np.inf
+        for order in regions:
+            self.work += self._plan_work + order.work
+            plans.append(plan(self.costs, self._alone, order))
+            if plans[-1].table_floats > _MOST_SCRATCH or plans[-1].work > self._most_work:
+                self._next_bucket = np.inf
                 return
         self._add(plans)
 
-    def room(self) -> Room:
-        return room_for(self.costs, self._room)
+    def scratch(self) -> Scratch:
+        return scratch_for(self.costs, self._table_floats)
 
     def normalised(self, weights: np.ndarray) -> np.ndarray:
         """Flat weights, scaled to sum to 1 for each variable. One that has none is uniform."""
         cliques = self.costs.cliques
-        weights = weights + self.allowed * np.finfo(float).tiny
+        weights = weights + np.where(self.allowed, np.finfo(float).tiny, 0.0)
         return weights / np.add.reduceat(weights, cliques.offsets[:-1]).repeat(cliques.cardinalities)

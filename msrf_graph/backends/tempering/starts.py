@@ -7,10 +7,11 @@ import numpy as np
 from msrf_graph.backends.shared.arrays import cheapest, stream
 from msrf_graph.backends.shared.feasibility import allowed_states, has_constraints
 from msrf_graph.backends.tempering.costs import penalties
-from msrf_graph.backends.tempering.packs import Pack, measure
+from msrf_graph.backends.tempering.energies import measure
+from msrf_graph.backends.tempering.packs import Pack
+from msrf_graph.backends.tempering.rungs import in_packs, replicas_on
 from msrf_graph.backends.tempering.sampler import Sampler
-from msrf_graph.backends.tempering.scans import in_packs, replicas_on
-from msrf_graph.backends.tempering.tuning import path_from, sweep
+from msrf_graph.backends.tempering.tuning import move_alone, path_from
 from msrf_graph.backends.tempering.vectors import LANES
 from msrf_graph.errors import NoSolutionFound
 from msrf_graph.model.field import Field
@@ -51,10 +52,12 @@ def cold_start(
 
     path = path_from(sampler, None, 0)
     states = in_packs(candidates)
-    heats = np.array([np.geomspace(_COLDEST, 1, LANES), penalties(np.ones(LANES))], np.float32)
-    sweep(sampler, 0, path, Pack(states[0], *heats), _QUENCH_SWEEPS, stream(rng))
+    betas = np.geomspace(_COLDEST, 1, LANES).astype(np.float32)
+    hard = penalties(np.ones(LANES)).astype(np.float32)
+    move_alone(sampler, 0, path, Pack(states[0], betas, hard), _QUENCH_SWEEPS, stream(rng))
 
     energies, violations = np.empty((2, LANES))
-    measure(sampler.costs, path, states[0], sampler.room(), energies, violations)
+    measure(sampler.costs, path, states[0], sampler.scratch(), energies, violations)
     energies[0] -= _VARIETY
-    return replicas_on(states, np.lexsort((energies, violations))[:1])[0].astype(np.int32)
+    ranking = np.lexsort((energies, violations))  # by violations first
+    return replicas_on(states, ranking[:1])[0].astype(np.int32)

@@ -34,8 +34,9 @@ def add_terms(
         for state in range(count):
             at = (place.first_total + sums.slots[place.first_term + state]) * LANES
             term = full(sign * sums.terms[place.first_term + state])
-            gap = current - full(state)
-            store(values, at, load(values, at) + where_less(gap * gap, full(0.5), term, full(0)))
+            difference = current - full(state)  # its square is below 1/2 in the lanes that have this state
+            added = where_less(difference * difference, full(0.5), term, full(0))
+            store(values, at, load(values, at) + added)
 
 
 @inline
@@ -60,7 +61,7 @@ def add_costs(
 ) -> None:
     """Add to `costs` (count * LANES,) what each state would cost in the totals, from which its terms are off.
 
-    `violations` is room of that size. They are counted from their least, so that the penalty rounds nothing.
+    `violations` is scratch of that size. They count from their least, so that the penalty rounds nothing.
     """
     fewest = full(np.inf)
     for state in range(count):
@@ -70,10 +71,11 @@ def add_costs(
             place = sums.places[sums.members[member]]
             index = place.first_total + sums.slots[place.first_term + state]
             value = load(values, index * LANES)
-            before = cost_of(sums, index, value)
-            after = cost_of(sums, index, value + full(sums.terms[place.first_term + state]))
-            rise = rise + (after[0] - before[0])
-            violated = violated + (after[1] - before[1])
+            with_term = value + full(sums.terms[place.first_term + state])
+            cost_before, violation_before = cost_of(sums, index, value)
+            cost_after, violation_after = cost_of(sums, index, with_term)
+            rise = rise + (cost_after - cost_before)
+            violated = violated + (violation_after - violation_before)
         cost = load(costs, state * LANES) + rise * load(betas, 0)
         store(costs, state * LANES, cost)
         store(violations, state * LANES, violated)

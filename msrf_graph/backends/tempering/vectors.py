@@ -15,8 +15,8 @@ from numba.extending import intrinsic
 from msrf_graph.kernels import inline, uniform
 from msrf_graph.simd import BYTES, _Vector, minimum
 
-LANES = BYTES // 4
-MOST_ENTRIES = 1 << 24
+LANES = BYTES // np.dtype(np.float32).itemsize
+MOST_ENTRIES = 1 << 24  # of all tables, so that float32 holds every index
 WINDOW = 8
 """Consecutive entries that fit in a register, where a permutation reads them much faster than a gather."""
 
@@ -29,6 +29,9 @@ _HALF = ir.VectorType(ir.FloatType(), WINDOW)
 _REALS = ir.VectorType(ir.FloatType(), LANES)
 _INTS = ir.VectorType(_INT, LANES)
 _STATES = ir.VectorType(ir.IntType(16), LANES)
+
+_PERMUTE = "llvm.x86.avx2.permps"
+_GATHER = "llvm.x86.avx2.gather.d.ps.256"
 
 _MANTISSA_BITS = 23
 _EXPONENT_BIAS = 127
@@ -43,6 +46,7 @@ _RANDOM_BITS = 22  # so that a draw times a total, rounded, stays below that tot
 
 
 def _spread(build: Any, value: Any) -> Any:
+    """A scalar, in every lane."""
     first = build.insert_element(ir.VectorType(value.type, LANES)(None), value, _INT(0))
     return build.shuffle_vector(first, first, _INTS(None))
 
@@ -109,24 +113,15 @@ def _gathering(near: bool) -> Any:
             return found
         halves = []
         for lanes in (range(WINDOW), range(WINDOW, LANES)):
-            own = build.shuffle_vector(offsets, offsets, ir.VectorType(_INT, WINDOW)(list(lanes)))
+            half = build.shuffle_vector(offsets, offsets, ir.VectorType(_INT, WINDOW)(list(lanes)))
             if near:
                 window = build.load(build.bitcast(start, _HALF.as_pointer()), align=4)
-                halves.append(_call(build, "llvm.x86.avx2.permps", window, own))
+                halves.append(_call(build, _PERMUTE, window, half))
             else:
                 address = build.bitcast(start, _BYTE.as_pointer())
                 every_lane = _HALF(-1.0)
-                halves.append(
-                    _call(
-                        build,
-                        "llvm.x86.avx2.gather.d.ps.256",
-                        _HALF(None),
-                        address,
-                        own,
-                        every_lane,
-                        _BYTE(4),
-                    )
-                )
+                bytes_per_entry = _BYTE(4)
+                halves.append(_call(build, _GATHER, _HALF(None), address, half, every_lane, bytes_per_entry))
         return build.shuffle_vector(*halves, _INTS(list(range(LANES))))
 
     return intrinsic(lambda _, array, at, offsets: (_VECTOR(array, types.intp, _VECTOR), generate))
@@ -140,9 +135,12 @@ gather_near = _gathering(near=True)
 
 @intrinsic
 def _rounded(_: Any, x: Any) -> Any:
-    return _VECTOR(x), lambda context, build, signature, values: _call(
-        build, f"llvm.rint.v{LANES}f32", *values
-    )
+    """To the nearest whole number."""
+
+    def generate(context: Any, build: Any, signature: Any, values: Any) -> Any:
+        return _call(build, f"llvm.rint.v{LANES}f32", *values)
+
+    return _VECTOR(x), generate
 
 
 @intrinsic
