@@ -204,3 +204,9 @@ def test_a_tolerance_judges_the_mean_error_and_a_warning_points_at_the_caller():
         with pytest.warns(mg.ConvergenceWarning, match="R-hat") as caught:
             assert not run(tolerance).converged
         assert caught[0].filename == __file__
+
+
+@pytest.mark.parametrize("hot", [np.inf, 1.7e308])
+def test_a_top_temperature_that_cannot_be_cooled_is_refused(hot):
+    with pytest.raises(mg.ModelError, match="hot must be a number"):
+        mg.most_probable(potts(nx.cycle_graph(4), 0.8), mg.Gibbs(hot=hot))

@@ -100,7 +100,7 @@ class Gibbs(Iterative):
     chains: int = setting(4, 1)
     init: ByNode | Sequence[ByNode] | None = attrs.field(default=None, eq=False, repr=False)
     moves: bool = True
-    hot: float | None = setting(None, 1e-9)
+    hot: float | None = setting(None, 1e-9, below=1e300)  # `unit_near` needs a finite power of two
     tolerance: float | None = setting(None, 0.0)
 
     def start(self, field: Field, query: str, rng: np.random.Generator) -> "ChainsRun":
