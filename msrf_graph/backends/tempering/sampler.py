@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from msrf_graph.backends.junction_tree.regions import covering, region
+from msrf_graph.backends.shared.arrays import table_sizes
 from msrf_graph.backends.tempering.costs import costs_of, unary_costs
 from msrf_graph.backends.tempering.moves import Move, joined
 from msrf_graph.backends.tempering.packs import Scratch, scratch_for
@@ -50,7 +51,7 @@ class Sampler:
     def __init__(self, field: Field, most_work: float) -> None:
         # A first guess at the work refuses a huge model before anything is laid out.
         free = field.allowed() > 1
-        sizes = np.diff(field.cliques.tables, append=len(field.cliques.costs))[field.cliques.kinds]
+        sizes = table_sizes(field)
         axes = len(field.cliques.variables)
         self._most_work = most_work
         self._fixed_work = _PACK_WORK + _VARIABLE_WORK * len(free) + _AXIS_WORK * axes

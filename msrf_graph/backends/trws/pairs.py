@@ -10,6 +10,7 @@ from typing import NamedTuple
 import attrs
 import numpy as np
 
+from msrf_graph.backends.shared.arrays import shape_of
 from msrf_graph.backends.shared.feasibility import prune
 from msrf_graph.display.text import amount
 from msrf_graph.errors import ImpossibleEvidence, TooLarge
@@ -59,8 +60,7 @@ def _needs_latents(field: Field) -> bool:
     """Whether a family has large tables, and an expansion that has to be summed."""
 
     def is_large(family: Family) -> bool:
-        shape = tuple(field.cardinalities[family.variables[0]].tolist())
-        return len(family) * table_size(shape) > _SMALL_TABLES
+        return len(family) * table_size(shape_of(field, family.variables)) > _SMALL_TABLES
 
     large = tuple(family[:1] for family in field.structured if is_large(family))
     expanded = attrs.evolve(field, structured=large, memory=Memory.empty()).expanded()
