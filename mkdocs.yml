@@ -3,6 +3,7 @@ theme:
   name: readthedocs
   highlightjs: false  # code is coloured when the site is built
   navigation_depth: 2
+use_directory_urls: false  # so the links work from the files, with no server
 extra_css: [site.css]
 hooks: [tools/pages.py]  # it adds the lessons to the section Course
 nav:

@@ -83,7 +83,7 @@ class FactorGraph:
             return
         for markers, nodes in self._markers:
             shades = np.array([_shade(node, answer) for node in nodes])
-            markers.set_facecolor(_shades().to_rgba(shades))
+            markers.set_facecolor(list(_shades().to_rgba(shades)))
 
     def _add_graph(self, graph: nx.Graph, marks: Marks) -> None:
         draw_nodes = partial(nx.draw_networkx_nodes, graph, self._places, ax=self.ax)
