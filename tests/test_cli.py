@@ -99,9 +99,8 @@ def test_demo(msrf, tmp_path):
         for line in out.splitlines()
         if line.startswith(("junction", "loopy", "gibbs", "relax", "enum", "pgmpy"))
     ]
-    cup, *accidents = map(float, re.findall(r"^score ([\d.]+), box", out, re.MULTILINE))
+    [cup] = map(float, re.findall(r"^score ([\d.]+), box", out, re.MULTILINE))
     assert cup > 0.9
-    assert max(accidents, default=0) < 0.4
     assert len(rows) == 3 * 2 * 6
     assert all("exact" in row or "approximate" in row for row in rows)
     for name in ("append", "curve", "grouping", "patterns", "restoration", "shapes"):

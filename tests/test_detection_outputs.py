@@ -333,6 +333,13 @@ def test_few_or_blank_negatives_cannot_lower_the_threshold(scores, least):
     assert thresholds_from([{"a": each} for each in scores], {"a": 0.3}, 0.1)["a"].min_score == least
 
 
+def test_a_threshold_says_what_to_expect():
+    many, few = (thresholds_from([{"a": [0.1]}] * count, {"a": 0.3}, 0.1)["a"] for count in (10, 3))
+    assert str(many).startswith("threshold 0.101, from 10 negative images.")
+    assert str(many).endswith("new image: about 0.1, and under 0.3 with 95% confidence")
+    assert str(few).endswith("new image: under 1 with 95% confidence")
+
+
 @pytest.mark.parametrize("score", [3e-7, 0.29, 0.5, 0.99987654])
 def test_short_scores(score):
     near = 0.02 * min(score, 1 - score)

@@ -10,9 +10,12 @@ from skimage import data
 import msrf_graph as mg
 from msrf_append import ShapeModel, group, paper
 from msrf_append.grouping import candidates
+from msrf_append.grouping_field import match_parts
+from msrf_append.probes import parts_of
 from msrf_graph.cli import main
 from msrf_imaging import Scene, iou
 from msrf_imaging.detections.clutter import densities
+from msrf_imaging.detections.poses import Poses
 from msrf_imaging.geometry import resample, to_xy
 
 DRAWING = sketch([BOOT + 20 + 20j])
@@ -69,7 +72,46 @@ def test_the_field_is_one_query_whose_energy_the_poses_share(scene):
 
     asked, model = [], ShapeModel.from_drawing(DRAWING)
     [(_, fits)] = candidates(model, scene.levels[0], backend=Spy())
-    assert asked == [(100 * len(model.roots), pytest.approx(fits.energies.sum()))]
+    assert asked == [(100 * len(model.pieces), pytest.approx(fits.energies.sum()))]
+
+
+def test_larger_parts_begin_at_every_piece_and_stop_at_a_strokes_end():
+    square, zigzag = np.array([0, 60, 60 + 60j, 60j, 0]), np.array([100, 130 + 60j, 160, 190 + 60j])
+    model = ShapeModel.from_strokes([to_xy(square), to_xy(zigzag)], cuts=to_xy(np.append(square, zigzag)))
+    parts = parts_of(model)
+    rows = ["".join(map(str, row)) for row in np.split(parts.pieces, parts.starts[1:-1])]
+    assert " ".join(rows) == "0 1 2 3 4 5 6 01 0123 12 1230 23 2301 30 3012 45 456 56"
+    assert parts.levels.tolist() == [0] * 7 + [1] * 11
+
+
+def choice_on(lines, levels):
+    """The field's anchors and energy among these edges, with the boot posed exactly where it was drawn."""
+    model = ShapeModel.from_drawing(DRAWING, levels)
+    level = Scene.of(sketch(lines), edges=True).levels[0]
+    one = np.ones(1)
+    pose = Poses(model.template.in_drawing()[None], model.template.size * one, one, 0 * one, one)
+    anchors, energies = match_parts(model, level, pose, "junction-tree", None)
+    return anchors[0], energies[0]
+
+
+def test_a_long_contour_earns_more_as_large_parts_than_as_pieces():
+    (_, as_pieces), (_, as_parts) = (choice_on([BOOT + 20 + 20j], levels) for levels in (1, 2))
+    assert as_parts < 1.5 * as_pieces < 0
+
+
+def test_a_chain_that_runs_on_earns_less():
+    side = resample(BOOT + 20 + 20j, 200)[5:25]
+    onward = np.append(side, side[-1] + 2 * (side[-1] - side[-2]) * np.exp(-1j * np.arange(30) / 20).cumsum())
+    assert choice_on([side], 2)[1] < choice_on([onward], 2)[1]
+
+
+def test_every_visible_piece_is_matched_where_no_large_part_is_whole():
+    model = ShapeModel.from_drawing(DRAWING)
+    visible = model.pieces[:-1:2]
+    anchors, _ = choice_on([model.points(piece) @ [1, 1j] for piece in visible], 2)
+    for piece in model.pieces:
+        matched = np.mean(anchors[list(piece.indices)] >= 0)
+        assert (matched > 0.5) == (piece in visible)
 
 
 def test_nothing_is_found_if_the_field_chooses_nothing(scene):
@@ -144,6 +186,20 @@ def test_other_views(outline, view):
 def test_small_and_large_instances_in_a_large_image():
     outlines = [BOOT + 1500 + 200j, 8 * BOOT + 200 + 150j]
     assert finds(group(DRAWING, sketch(outlines, (1800, 1300)), edges=True), outlines, least=0.9)
+
+
+def test_a_portion_of_an_object_is_not_another_object():
+    scene = Scene.of(sketch([3 * BOOT + 50 + 20j], (480, 420)), edges=True)
+    _, *others = group(DRAWING, scene, min_score=0)
+    assert others == []
+
+
+def test_a_windows_panes_are_found_though_they_share_its_frame():
+    square = np.array([0, 1, 1 + 1j, 1j, 0])
+    panes = [90 * (square + corner) + 40 + 40j for corner in square[:4]]
+    found = group(sketch([100 * square + 20 + 20j]), sketch(panes, (260, 260)), edges=True, min_score=0)
+    for outline in (*panes, 180 * square + 40 + 40j):
+        assert max(iou(np.array(each.box), box(outline)) for each in found) > 0.9
 
 
 def test_a_large_image_is_searched_as_well_as_its_parts():

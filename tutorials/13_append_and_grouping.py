@@ -282,11 +282,12 @@ plt.show()
 #
 # ## In a photograph
 #
-# `group` is a detector built on this field. It cuts a drawing into a forest, and finds the edges of a
+# `group` is a detector built on such a field. It cuts a drawing into pieces, and finds the edges of a
 # photograph. As the object may be anywhere and of any size, it proposes many *poses*, and solves one
-# collapsed field for each, in which a tree may also choose "nothing" (exercise 3). It then bends the drawing
-# onto the winning edges, and scores the fit. Our drawing is three arcs: the rim of a cup, its bowl and its
-# saucer.
+# collapsed field for each. There every piece has an append node of its own (exercise 4 shows why), in which
+# it competes with the larger parts that hold it, and with "nothing" (exercise 3). `group` then bends the
+# drawing onto the winning edges, and scores the fit. Our drawing is three arcs: the rim of a cup, its bowl
+# and its saucer.
 
 # %%
 strokes = [arc(0, 360, 60, 60, 45).round(6), arc(20, 160, 60, 60, 80), arc(-50, 230, 60, 100, 80) + 50j]
@@ -296,10 +297,9 @@ found = group(cup, photograph, min_score=0)[0]
 print(cup)
 
 figure, (left, right) = plt.subplots(1, 2, figsize=(10, 4), width_ratios=(2, 3), layout="constrained")
-for number, root in enumerate(cup.roots):
-    for piece in root.children or [root]:
-        left.plot(*cup.points(piece).T, color=f"C{number}", marker="o", markevery=[0], markersize=4)
-left.set(title="A colour for each tree, a dot for each cut", aspect="equal", xticks=[], yticks=[])
+for piece in cup.pieces:
+    left.plot(*cup.points(piece).T, marker="o", markevery=[0], markersize=4)
+left.set(title="The pieces, with a dot at each cut", aspect="equal", xticks=[], yticks=[])
 left.invert_yaxis()
 draw_detections(right, photograph, [found])
 right.set_title("The best detection")
@@ -309,7 +309,7 @@ x0, y0, x1, y1 = found.box
 assert x0 < 290 < x1 and y0 < 200 < y1  # the middle of the cup
 
 # %% [markdown]
-# The coloured curves on the right are edges of the photograph, each numbered by the member that took it. One
+# The coloured curves on the right are edges of the photograph, numbered by the parts that they follow. One
 # rough drawing was enough, with no training pictures. How much the append nodes add to such a detector,
 # beside a field of one level, is a matter for measurement: the manual's page of benchmarks has the figures.
 #

@@ -38,7 +38,8 @@ def collapse(graph: nx.Graph, between: Callable[[Any, Any], mg.Factor | None] | 
     """
     field = _compile_parts(graph)
     shape = next((node.shape for node in field.nodes.values()), ())
-    names, roots = list(field.nodes), _roots(graph, list(field.nodes))
+    names = list(field.nodes)
+    roots = _roots(graph, names)
     trees: dict[Hashable, list[Hashable]] = {name: [] for name in names if roots[name] == name}
     place = {}
     for name in names:
@@ -66,7 +67,8 @@ def collapse(graph: nx.Graph, between: Callable[[Any, Any], mg.Factor | None] | 
         result.add_edges_from(itertools.combinations(scope, 2))
         if len(scope) == len(members):
             related.add(frozenset(members))
-            axes, places = tuple(map(scope.index, owners)), tuple(place[member] for member in members)
+            axes = tuple(map(scope.index, owners))
+            places = tuple(place[member] for member in members)
             relations[scope].append(Relation(factor, axes, places, weight))
 
     for clique in _across_arrays(graph) if shape else _cliques(field):
@@ -131,6 +133,7 @@ def _roots(graph: nx.Graph, names: list[Hashable]) -> dict[Hashable, Hashable]:
                 )
             if parent in path:
                 raise mg.ModelError(f"node {parent!r} is its own ancestor; the parents must form a forest")
-            path[name := parent] = None
+            name = parent
+            path[name] = None
         roots.update(dict.fromkeys(path, roots.get(name, name)))
     return roots

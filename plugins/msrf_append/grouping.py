@@ -14,12 +14,14 @@ from msrf_imaging.detections import search
 from msrf_imaging.detections.drawings import Drawings, MinScore, Shapes
 from msrf_imaging.detections.poses import Poses
 from msrf_imaging.detections.results import Detection, Detections, distinct
+from msrf_imaging.detections.rivals import on_own_edges
 from msrf_imaging.detections.scene import Level, Scene
 from msrf_imaging.detections.warping import Fits
 from msrf_imaging.detections.weights import GROUP
 from msrf_imaging.reading.files import Source
 
 MIN_SCORES = {"default": search.MIN_SCORE, "paper": 0.5}
+_PAPER_TURN = 30  # degrees between the views that the paper's method tries
 
 
 def group(
@@ -50,7 +52,17 @@ def group(
     if method not in MIN_SCORES:
         raise mg.ModelError(f"there is no method {method!r}; the methods are {', '.join(MIN_SCORES)}")
     drawings = Drawings.of(shape, _model_of)
-    find = partial(_instances, Scene.of(image, edges), method, backend, mirror, rotate, rng)
+    of_level = _default_instances if method == "default" else _paper_instances
+    levels = Scene.of(image, edges).levels
+
+    def find(model: ShapeModel) -> list[Detection]:
+        generator = np.random.default_rng(rng)
+        found: list[Detection] = []
+        for level in levels:
+            found += of_level(model, level, mirror, rotate, backend, generator)
+        found = distinct(found, levels[0].width, levels[0].height)
+        return on_own_edges(found) if method == "default" else found
+
     return drawings.search(find, min_score, MIN_SCORES[method])
 
 
@@ -58,34 +70,32 @@ def _model_of(shape: Source | ShapeModel) -> ShapeModel:
     return shape if isinstance(shape, ShapeModel) else ShapeModel.from_drawing(shape)
 
 
-def _instances(
-    scene: Scene,
-    method: str,
-    backend: str | mg.Backend | None,
+def _default_instances(
+    model: ShapeModel,
+    level: Level,
     mirror: bool,
     rotate: bool,
-    rng: int | np.random.Generator | None,
+    backend: str | mg.Backend | None,
+    rng: np.random.Generator,
+) -> Iterator[Detection]:
+    for poses, fits in candidates(model, level, mirror, rotate, backend, rng):
+        yield from search.detections(model.template, level, poses, fits, GROUP, partial(_runs_of, model))
+
+
+def _paper_instances(
     model: ShapeModel,
-    least: float,
-) -> list[Detection]:
-    """Every instance of one drawing that scores at least so much, the best first."""
-    levels, generator, found = scene.levels, np.random.default_rng(rng), list[Detection]()
-    for level in levels:
-        if method == "default":
-            for fitted in candidates(model, level, mirror, rotate, backend, generator):
-                found += search.detections(
-                    model.template, level, *fitted, GROUP, least, partial(_runs_of, model)
-                )
-            continue
-        points = model.template.points
-        for view, turn in itertools.product(
-            (points, -points.conj())[: 1 + mirror], range(12 if rotate else 1)
-        ):
-            view, threshold = view * np.exp(1j * np.pi * turn / 6), max(least, MIN_SCORES[method])
-            found += paper.instances(model, level, view, threshold, backend, generator)
-    return distinct(
-        [detection for detection in found if detection.score >= least], levels[0].width, levels[0].height
-    )
+    level: Level,
+    mirror: bool,
+    rotate: bool,
+    backend: str | mg.Backend | None,
+    rng: np.random.Generator,
+) -> Iterator[Detection]:
+    """The paper's method has no poses, so each mirroring and angle is a search of its own."""
+    points = model.template.points
+    views = [points, -points.conj()] if mirror else [points]
+    angles = np.radians(range(0, 360, _PAPER_TURN)) if rotate else [0.0]
+    for view, angle in itertools.product(views, angles):
+        yield from paper.instances(model, level, view * np.exp(1j * angle), MIN_SCORES["paper"], backend, rng)
 
 
 def candidates(

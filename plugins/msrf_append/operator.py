@@ -48,10 +48,10 @@ def split(p: ArrayLike, sizes: Iterable[int]) -> list[np.ndarray]:
     >>> split([0.1, 0.6, 0.1, 0, 0.1, 0.1], [3, 3])
     [array([0.125, 0.75 , 0.125]), array([0. , 0.5, 0.5])]
     """
-    whole, counts = _weights(p, "p"), list(sizes)
-    if not all(isinstance(count, numbers.Integral) and count > 0 for count in counts) or sum(counts) != len(
-        whole
-    ):
+    whole = _weights(p, "p")
+    counts = list(sizes)
+    positive = all(isinstance(count, numbers.Integral) and count > 0 for count in counts)
+    if not positive or sum(counts) != len(whole):
         raise mg.ModelError(f"the sizes {counts} must be positive whole numbers that add up to {len(whole)}")
     parts = np.split(whole, np.cumsum(counts)[:-1])
     return [_normalised(part) if part.any() else np.full(len(part), 1 / len(part)) for part in parts]

@@ -22,21 +22,24 @@ from msrf_imaging.geometry import box_of, resample, to_xy
 
 SEGMENTS = 60  # the most salient are the labels
 ITERATIONS = 200
-_SAMPLES, _SHORTEST, _CORNER = 15, 12, 0.9
+_SAMPLES = 15  # points at which a part and a segment are compared
+_SHORTEST = 12  # pixels, of a segment
+_CORNER, _ARM = 0.9, 4  # a chain is cut where it turns by so many radians, within so many pixels each way
 _SHAPE = 0.3  # radians: the deviation of tangent directions
 _SIGMAS = np.array([0.15, 0.1, 0.25, 0.12])  # of the four relations
 _FIT = 0.04  # in diagonals: the deviation of a point, in the global similarity
+_FITTING = 0.2  # the least similarity of a part that is reported
 
 
 def segments_of(level: Level) -> list[np.ndarray]:
     """The chains, cut at their corners; the most salient first."""
-    chains, found = level.chains, []
+    chains = level.chains
+    found = []
     for start, stop in itertools.pairwise(chains.starts.tolist()):
-        turns = np.abs(
-            np.angle(chains.tangents[start + 8 : stop] * chains.tangents[start : max(stop - 8, start)].conj())
-        )
+        tangents = chains.tangents[start:stop]
+        turns = np.abs(np.angle(tangents[2 * _ARM :] * tangents[: -2 * _ARM].conj()))
         cuts = [start, stop - 1]
-        for at in np.argsort(-turns, kind="stable")[: np.count_nonzero(turns > _CORNER)] + start + 4:
+        for at in np.argsort(-turns, kind="stable")[: np.count_nonzero(turns > _CORNER)] + start + _ARM:
             if np.abs(np.subtract(cuts, at)).min() >= _SHORTEST:
                 cuts.append(at)
         found += [slice(a, b + 1) for a, b in itertools.pairwise(sorted(cuts)) if b - a >= _SHORTEST]
@@ -55,7 +58,8 @@ def relations(lines: np.ndarray) -> np.ndarray:
     """For each pair (4, n, n): the most and least distance of ends, the direction and distance of middles."""
     lengths = np.abs(np.diff(lines)).sum(axis=1)
     ends, middles = lines[:, [0, -1]], lines[:, lines.shape[1] // 2]
-    total, step = lengths[:, None] + lengths, middles - middles[:, None]
+    total = lengths[:, None] + lengths
+    step = middles - middles[:, None]
     apart = np.abs(ends[:, None, :, None] - ends[:, None, :])
     return np.stack(
         [apart.max(axis=(2, 3)) / total, apart.min(axis=(2, 3)) / total, np.angle(step), np.abs(step) / total]
@@ -88,13 +92,11 @@ def assign(
     elif backend == mg.Relaxation.name:
         backend = mg.Relaxation()
     points = model.template.points if view is None else view
-    parts, lines = model.parts, np.array([resample(segment, _SAMPLES) for segment in segments])
+    parts = model.parts
+    lines = np.array([resample(segment, _SAMPLES) for segment in segments])
     drawn = np.array([resample(points[list(part.indices)], _SAMPLES) for part in parts])
-    costs, of_parts, of_segments = (
-        dissimilarities(drawn, lines) / (2 * _SHAPE**2),
-        relations(drawn),
-        relations(lines),
-    )
+    costs = dissimilarities(drawn, lines) / (2 * _SHAPE**2)
+    of_parts, of_segments = relations(drawn), relations(lines)
     graph = nx.Graph()
     graph.add_nodes_from((index, {"states": len(lines), "cost": cost}) for index, cost in enumerate(costs))
     nx.set_node_attributes(
@@ -124,10 +126,8 @@ def global_similarity(
     lines = np.array([resample(segment, _SAMPLES) for segment in matched.values()])
     backwards = ((lines[:, -1] - lines[:, 0]) * (drawn[:, -1] - drawn[:, 0]).conj()).real < 0
     lines[backwards] = lines[backwards, ::-1]
-    shares, best = (
-        np.array([len(part.indices) - 1 for part in matched]) / len(view),
-        (0.0, view, list[Part]()),
-    )
+    shares = np.array([len(part.indices) - 1 for part in matched]) / len(view)
+    best = (0.0, view, list[Part]())
     for pair in map(list, itertools.combinations_with_replacement(range(len(lines)), 2)):
         source, target = drawn[pair] - drawn[pair].mean(), lines[pair] - lines[pair].mean()
         scale = (target * source.conj()).real.sum() / (np.abs(source) ** 2).sum()
@@ -137,11 +137,8 @@ def global_similarity(
         misses = np.abs(lines[:, None] - (scale * drawn + shift)[..., None]).min(axis=-1) / (_FIT * scale)
         fits = np.exp(-0.5 * misses**2).mean(axis=1)
         if shares @ fits > best[0]:
-            best = (
-                float(shares @ fits),
-                scale * view + shift,
-                [part for part, fit in zip(matched, fits) if fit > 0.2],
-            )
+            fitting = [part for part, fit in zip(matched, fits) if fit > _FITTING]
+            best = (float(shares @ fits), scale * view + shift, fitting)
     return best
 
 

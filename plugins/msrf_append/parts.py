@@ -22,6 +22,10 @@ if TYPE_CHECKING:
 
 _LEAVES = 12  # about; corners add to them
 _CORNER = 0.7  # radians
+_SHORTEST, _LONGEST = 0.45, 1.6  # a piece's length, beside the usual one
+_OFF_CENTRE = 0.35  # of a long stretch: the least that a cut leaves on either side
+_FAR = 0.1  # in diagonals: a cut this far from every stroke is a mistake
+_PER_RADIAN = 0.2  # the share by which a corner makes two parts seem longer, when they are merged
 
 
 @attrs.frozen
@@ -34,7 +38,7 @@ class Part:
     children: tuple["Part", ...] = attrs.field(default=(), repr=False)
 
     def family(self) -> Iterator["Part"]:
-        """Itself and all its descendants: the members of its append node."""
+        """Itself and all its descendants."""
         yield self
         for child in self.children:
             yield from child.family()
@@ -83,6 +87,16 @@ class ShapeModel:
         """All parts, tree by tree."""
         return [part for root in self.roots for part in root.family()]
 
+    @property
+    def pieces(self) -> list[Part]:
+        """The finest parts, in order along each stroke."""
+        return [part for part in self.parts if not part.children]
+
+    @property
+    def levels(self) -> int:
+        """How many levels it has, which is fewer than were asked for if the pieces ran out."""
+        return 1 + max(root.level for root in self.roots)
+
     def points(self, part: Part | int) -> np.ndarray:
         """The points (n, 2), in the drawing, of a part or of the part with this number."""
         part = part if isinstance(part, Part) else {each.number: each for each in self.parts}[part]
@@ -92,7 +106,7 @@ class ShapeModel:
         """A picture of each level, with the parts numbered and coloured as in an overlay."""
         from matplotlib.figure import Figure
 
-        levels = 1 + max(root.level for root in self.roots)
+        levels = self.levels
         figure = Figure(figsize=(4.5 * levels, 4.8), layout="constrained")
         row = list(self.roots)
         for level, axes in zip(reversed(range(levels)), figure.subplots(1, levels, squeeze=False)[0]):
@@ -118,7 +132,7 @@ def _points(given: ArrayLike, what: str) -> np.ndarray:
 def _nearest(template: Template, cuts: np.ndarray) -> set[int]:
     distances = np.abs(template.in_drawing() - cuts[:, None])
     for cut, distance in zip(cuts, distances.min(axis=1)):
-        if distance > 0.1 * template.size:
+        if distance > _FAR * template.size:
             raise mg.ModelError(
                 f"the cut at ({cut.real:g}, {cut.imag:g}) is {distance:.0f} pixels from any stroke"
             )
@@ -127,7 +141,8 @@ def _nearest(template: Template, cuts: np.ndarray) -> set[int]:
 
 def _cut(template: Template, stroke: range, chosen: set[int] | None) -> list[list[int]]:
     """A stroke's finest runs. Neighbours share the point at which they were cut."""
-    turns, closed = template.turns, template.after[stroke[-1]] == stroke[0]
+    turns = template.turns
+    closed = template.after[stroke[-1]] == stroke[0]
     usual = len(template.points) / _LEAVES
     wanted = [i for i in stroke if (turns[i] > _CORNER if chosen is None else i in chosen)]
     wanted.sort(key=lambda i: -turns[i])
@@ -135,17 +150,19 @@ def _cut(template: Template, stroke: range, chosen: set[int] | None) -> list[lis
     if closed:
         first = (wanted[0] if wanted else max(stroke, key=turns.__getitem__)) - stroke[0]
         order = order[first:] + order[: first + 1]
-    places, least = [0, len(order) - 1], max(3.0, 0.45 * usual) if chosen is None else 1
+    places = [0, len(order) - 1]
+    least = max(3.0, _SHORTEST * usual) if chosen is None else 1
     for place in map(order.index, wanted):
         if min(abs(place - other) for other in places) >= least:
             places.append(place)
-    spans, runs = list(itertools.pairwise(sorted(places))), []
+    spans = list(itertools.pairwise(sorted(places)))
+    runs = []
     while spans:
         start, stop = spans.pop(0)
-        if chosen is not None or stop - start <= 1.6 * usual:
+        if chosen is not None or stop - start <= _LONGEST * usual:
             runs.append(order[start : stop + 1])
         else:  # too long to be seen whole: cut it where it bends most, near its middle
-            margin = round(0.35 * (stop - start))
+            margin = round(_OFF_CENTRE * (stop - start))
             middle = max(range(start + margin, stop - margin + 1), key=lambda place: turns[order[place]])
             spans[:0] = [(start, middle), (middle, stop)]
     return runs
@@ -155,16 +172,18 @@ def _merge(row: list[Part], level: int, turns: np.ndarray, counter: Iterator[int
     """Join neighbours in pairs, the shortest and most smoothly joined first. One left over stays as it is."""
 
     def reluctance(at: int) -> float:
-        return (len(row[at].indices) + len(row[at + 1].indices)) * (1 + 0.2 * turns[row[at].indices[-1]])
+        length = len(row[at].indices) + len(row[at + 1].indices)
+        return length * (1 + _PER_RADIAN * turns[row[at].indices[-1]])
 
     pairs: set[int] = set()
     for at in sorted(range(len(row) - 1), key=reluctance):
         if not pairs & {at - 1, at + 1}:
             pairs.add(at)
-    return [
-        Part(next(counter), level, part.indices + row[at + 1].indices[1:], (part, row[at + 1]))
-        if at in pairs
-        else part
-        for at, part in enumerate(row)
-        if at - 1 not in pairs
-    ]
+    merged = []
+    for at, part in enumerate(row):
+        if at in pairs:
+            other = row[at + 1]
+            merged.append(Part(next(counter), level, part.indices + other.indices[1:], (part, other)))
+        elif at - 1 not in pairs:
+            merged.append(part)
+    return merged

@@ -23,7 +23,8 @@ def _run(figure: "Figure") -> str:
     from skimage import data
 
     rim, cup, saucer = _arc(0, 60, 45, 0, 360), _arc(0, 60, 80, 20, 160), _arc(50j, 100, 80, -50, 230)
-    model, photograph = ShapeModel.from_strokes([rim, cup, saucer]), data.coffee()
+    model = ShapeModel.from_strokes([rim, cup, saucer])
+    photograph = data.coffee()
     found = group(model, photograph)
     left, right = figure.subplots(1, 2, width_ratios=[1, 2.3])
     for root in model.roots:
@@ -36,8 +37,7 @@ def _run(figure: "Figure") -> str:
         f"score {each.score:.2f}, box {[round(side) for side in each.box]}, {len(each.contours)} contours"
         for each in found
     ]
-    caution = "About one photograph in twelve has an accident that scores 0.3, the default threshold."
-    return "\n".join([f"Found {len(found)} in the photograph, with no training:", *lines, caution])
+    return "\n".join([f"Found {len(found)} in the photograph, with no training:", *lines])
 
 
 def showcase() -> mg.Showcase:

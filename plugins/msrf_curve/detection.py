@@ -13,6 +13,7 @@ from msrf_imaging.detections import search
 from msrf_imaging.detections.drawings import Drawings, MinScore, Shapes
 from msrf_imaging.detections.poses import Poses
 from msrf_imaging.detections.results import Detection, Detections, distinct
+from msrf_imaging.detections.rivals import on_own_edges
 from msrf_imaging.detections.scene import Level, Scene
 from msrf_imaging.detections.template import Template, make_template
 from msrf_imaging.detections.warping import Choice, direction, nearby
@@ -81,16 +82,15 @@ def _instances(
     rotate: bool,
     rng: int | np.random.Generator | None,
     template: Template,
-    least: float,
 ) -> list[Detection]:
-    """Every instance of one drawing that scores at least so much, the best first."""
+    """The candidates of one drawing, the best first."""
     levels = scene.levels
     choose = partial(choose_points, template, backend, np.random.default_rng(rng))
     found: list[Detection] = []
     for level in levels:
         for fitted in search.candidates(template, level, choose, mirror, rotate):
-            found += search.detections(template, level, *fitted, DETECT, least, partial(_runs, template))
-    return distinct(found, levels[0].width, levels[0].height)
+            found += search.detections(template, level, *fitted, DETECT, partial(_runs, template))
+    return on_own_edges(distinct(found, levels[0].width, levels[0].height))
 
 
 def _runs(template: Template, joined: np.ndarray) -> list[tuple[int, list[int]]]:

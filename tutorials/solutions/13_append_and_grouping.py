@@ -88,8 +88,8 @@ assert np.isclose(belief[-1], 1 / (1 + np.exp([-4, -3, -2, -1.5]).sum()))
 #
 # Read it with care, though. The model takes the two for rival explanations, and gives each about a half,
 # although both are true. The tree also earns only 4, where 8 points were seen. This is the price of having
-# $kK$ states and not $K^k$. A detector can make up for it by linking segments across small gaps beforehand,
-# or by fitting the whole outline afterwards.
+# $kK$ states and not $K^k$. A detector can make up for it as `group` does: it gives each piece an append node
+# of its own, whose members are the piece and the larger parts that hold it.
 
 # %%
 tree = nx.Graph()

@@ -94,10 +94,8 @@ def _runs(patch: Patch, height: int, width: int) -> list[int]:
     """The lengths of the runs outside and inside by turns, down each column of the image."""
     column, row = np.nonzero(np.diff(patch.inside.T, prepend=False, append=False))
     changes, times = np.unique((patch.left + column) * height + patch.top + row, return_counts=True)
-    changes = changes[
-        (times == 1) & (changes < height * width)
-    ]  # twice where a run goes on in the next column
-    return np.diff(changes, prepend=0, append=height * width).tolist()
+    real = (times == 1) & (changes < height * width)  # twice where a run goes on in the next column
+    return np.diff(changes[real], prepend=0, append=height * width).tolist()
 
 
 def _packed(runs: list[int]) -> str:

@@ -67,13 +67,13 @@ class Drawings(Generic[Model]):
         return cls(classes)
 
     def search(
-        self, find: Callable[[Model, float], list[Detection]], min_score: MinScore, default: float
+        self, find: Callable[[Model], list[Detection]], min_score: MinScore, default: float
     ) -> Detections:
-        """`find` gives the instances of one drawing that score at least so much, the best first."""
+        """`find` gives the candidates of one drawing, the best first."""
         least = self.min_scores(min_score, default)
         candidates = []
         for label, views in self.classes.items():
-            of_class = [(found, label, view) for view in views for found in find(view.model, 0.0)]
+            of_class = [(found, label, view) for view in views for found in find(view.model)]
             if len(views) > 1:
                 boxes = np.reshape([found.box for found, _, _ in of_class], (-1, 4))
                 scores = np.array([found.score for found, _, _ in of_class])

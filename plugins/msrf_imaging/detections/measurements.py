@@ -17,6 +17,7 @@ _AS_DRAWN = 0.35  # radians: the deviation of an edge from the outline before it
 _CLOSE, _AROUND = 0.12, 0.3  # in diagonals: the radii within which clutter is counted
 _HIDDEN = 1 / 3  # of the outline's extent: how wide a thing in front of it may be
 _FRAME = 0.04  # of the image's side: an edge this near the border, and along it, may be the picture's frame
+_NEIGHBOURS = 0.06, 0.2  # in diagonals: strain is measured between points so far apart
 _VIEW = 600.0  # pixels: the diagonal of a region in which poses are sought
 
 Measurements = dict[str, np.ndarray]
@@ -25,7 +26,8 @@ Measurements = dict[str, np.ndarray]
 def follows(template: Template, level: Level, fits: Fits) -> np.ndarray:
     """Whether each point (P, M) and the next lie on one chain, about as far apart as on the outline."""
     here, there, owners = fits.matches, fits.matches[:, template.after], level.chains.owners
-    jump, step = np.abs(there - here), np.abs(fits.outlines[:, template.after] - fits.outlines)
+    jump = np.abs(there - here)
+    step = np.abs(fits.outlines[:, template.after] - fits.outlines)
     return (here >= 0) & (there >= 0) & (owners[here] == owners[there]) & (jump > 0) & (jump < 3 * step + 2)
 
 
@@ -96,11 +98,8 @@ def _clutter(
 ) -> Measurements:
     """Densities are in edges met along a diagonal, so they do not depend on the image's scale."""
     sizes = poses.sizes[:, None]
-    points, headings, support = (
-        fits.outlines[:, ::2],
-        headings[:, ::2],
-        support[:, ::2],
-    )  # densities are smooth
+    sampled = np.s_[:, ::2]  # densities are smooth
+    points, headings, support = fits.outlines[sampled], headings[sampled], support[sampled]
     parallel_close, all_close = densities(level.summed, points, headings, _CLOSE * sizes)
     parallel, every = densities(level.summed, points, headings, _AROUND * sizes)
     return {
@@ -113,7 +112,7 @@ def _clutter(
 def _placing(template: Template, level: Level, poses: Poses, fits: Fits) -> Measurements:
     points, outlines = template.points[::2], fits.outlines[:, ::2]
     apart = np.abs(points[:, None] - points)
-    first, second = np.nonzero(np.triu((apart > 0.06) & (apart < 0.2)))
+    first, second = np.nonzero(np.triu((apart > _NEIGHBOURS[0]) & (apart < _NEIGHBOURS[1])))
     stretches = np.log(np.abs(outlines[:, first] - outlines[:, second]) / apart[first, second] + 1e-9)
     turned = template.headings(fits.outlines) * template.headings(poses.outlines).conj()
     sizes = poses.sizes * level.step

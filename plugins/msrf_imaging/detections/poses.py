@@ -10,85 +10,118 @@ from typing import NamedTuple
 import numpy as np
 
 from msrf_graph.kernels import in_parallel, kernel, loop
-from msrf_imaging.detections.scene import LARGEST, SMALLEST, Level
+from msrf_imaging.detections.scene import LARGEST, OVERREACH, SMALLEST, Level
 from msrf_imaging.detections.template import Template
 from msrf_imaging.geometry import box_of, suppress
 
 _BINS, _CELLS = 16, 36  # orientations, and cells along the shape's diagonal
-_PAD = _CELLS * 3 // 4
-_SIZE_STEP, _ASPECTS, _TILT = 1.13, 1.19 ** np.arange(-3, 4), np.radians(13)
-_SIZE_POWER = 0.2
+_PAD = _CELLS * 3 // 4  # cells around the maps, so that a pose may run out of the image
+_TINY = 20  # pixels: the least diagonal, even in the smallest image
+_SIZE_STEP = 1.13
+_ASPECTS = 1.19 ** np.arange(-3, 4)
+_TILT = np.radians(13)
+_ANGLES = 24  # with `rotate`
+_SQUASHED, _TILTED = 0.2, 0.04  # the share of its support that a pose loses: times log(aspect) ** 2, and once
+_SIZE_POWER = 0.2  # a larger pose is less likely to be an accident, and so ranks higher
+_LONG_CHAIN = 30  # pixels: a shorter chain gives less support
+_CLUTTER = 0.8 / 12**2  # of the sum of the 12 by 12 cells around a cell, this is taken off it
+_WEAKEST = 0.06  # the least support of a pose
 _MIRROR_TRIALS, _ROTATE_TRIALS = 2.0, 4.0  # neighbouring angles meet the same accidents
 _POSES, _REGION = 100, 470  # poses are kept for each region of about this side
+_MIRROR_POSES, _ROTATE_POSES = 50, 100  # and so many more
+_SAME_POSE = 0.72  # the intersection over union at which one pose repeats another
+_SHORTLIST = 15  # times as many poses as are kept are checked for repeats
 
 
 class Poses(NamedTuple):
+    """P placings of a template of M points."""
+
     outlines: np.ndarray  # (P, M) the template's points in the level
     sizes: np.ndarray  # (P,) diagonals
-    supports: np.ndarray  # (P,)
+    supports: np.ndarray  # (P,) the mean of the maps under its points
     regions: np.ndarray  # (P,) ascending
     trials: np.ndarray  # (P,) how many times as many accidents its search meets as an upright one
 
 
 def _views(template: Template, mirror: bool, rotate: bool) -> tuple[np.ndarray, np.ndarray]:
     """The template's points in each view, and what each view's score is multiplied by."""
-    angles = np.arange(24) * np.pi / 12 if rotate else np.array([0, -_TILT, _TILT])
-    views = []
-    for flip, angle, aspect in itertools.product((1, -1)[: 1 + mirror], angles, _ASPECTS):
+    flips = (1, -1) if mirror else (1,)
+    angles = np.arange(_ANGLES) * 2 * np.pi / _ANGLES if rotate else np.array([0, -_TILT, _TILT])
+    views, priors = [], []
+    for flip, angle, aspect in itertools.product(flips, angles, _ASPECTS):
         points = flip * np.sqrt(aspect) * template.points.real + 1j * template.points.imag / np.sqrt(aspect)
-        points = points / np.hypot(np.ptp(points.real), np.ptp(points.imag)) * np.exp(1j * angle)
-        views.append((points, 1 - 0.2 * np.log(aspect) ** 2 - 0.04 * (angle != 0 and not rotate)))
-    points, priors = map(np.array, zip(*views))
-    return points, priors
+        views.append(points / np.hypot(np.ptp(points.real), np.ptp(points.imag)) * np.exp(1j * angle))
+        prior = 1 - _SQUASHED * np.log(aspect) ** 2
+        if angle != 0 and not rotate:
+            prior -= _TILTED
+        priors.append(prior)
+    return np.array(views), np.array(priors)
+
+
+def _probes(template: Template, views: np.ndarray) -> np.ndarray:
+    """The bin, row and column (views, 4 n, 3) of every other point, with the shape centred on cell (0, 0)."""
+    sampled = np.arange(len(template.points) // 8 * 4) * 2
+    cells = views[:, sampled] * _CELLS
+    angles = np.angle(views[:, template.after] - views[:, template.before])[:, sampled]
+    bins = np.round(angles / np.pi * _BINS) % _BINS
+    rows, columns = np.round(cells.imag) + _PAD, np.round(cells.real) + _PAD
+    return np.stack([bins, rows, columns], axis=-1).astype(np.int64)
+
+
+def _sizes(level: Level) -> np.ndarray:
+    """The diagonals to try. A coarser level begins where the finer one ends, and a small image lower."""
+    diagonal = np.hypot(level.height, level.width)
+    smallest = min(SMALLEST, max(diagonal / 4, _TINY)) if level.step == 1 else LARGEST / 2
+    largest = min(OVERREACH * LARGEST, max(diagonal, _TINY + 1))
+    return smallest * _SIZE_STEP ** np.arange(np.log(largest / smallest) / np.log(_SIZE_STEP))
+
+
+def _regions(level: Level, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """The number of the region in which each point lies."""
+    rows, columns = (max(1, round(side / _REGION)) for side in (level.height, level.width))
+    row = np.minimum(y * rows // level.height, rows - 1)
+    column = np.minimum(x * columns // level.width, columns - 1)
+    return (row * columns + column).astype(int)
 
 
 def propose_poses(template: Template, level: Level, mirror: bool = False, rotate: bool = False) -> Poses:
     """The best poses of each region, so that a large image is searched as closely as a small one."""
     views, priors = _views(template, mirror, rotate)
-    sampled = np.arange(len(template.points) // 8 * 4) * 2  # every other point, in fours
-    cells = views[:, sampled] * _CELLS
-    bins = (
-        np.round(np.angle(views[:, template.after] - views[:, template.before])[:, sampled] / np.pi * _BINS)
-        % _BINS
-    )
-    probes = np.stack([bins, np.round(cells.imag) + _PAD, np.round(cells.real) + _PAD], axis=-1).astype(
-        np.int64
-    )
-    diagonal = np.hypot(level.height, level.width)
-    smallest = min(SMALLEST, max(diagonal / 4, 20)) if level.step == 1 else LARGEST / 2
-    sizes = smallest * _SIZE_STEP ** np.arange(
-        np.log(min(1.15 * LARGEST, max(diagonal, 21)) / smallest) / np.log(_SIZE_STEP)
-    )
+    probes = _probes(template, views)
     chains = level.chains
-    weights = level.saliency * np.minimum(np.diff(chains.starts) / 30, 1)[chains.owners] ** 0.5
+    weights = level.saliency * np.minimum(np.diff(chains.starts) / _LONG_CHAIN, 1)[chains.owners] ** 0.5
     edge_bins = np.angle(chains.tangents) / np.pi * _BINS
-    most = round(_POSES * (1 + 0.5 * mirror + rotate))
 
     def search(size: float) -> np.ndarray:
         cell = size / _CELLS
-        maps = np.zeros(
-            (_BINS, int(level.height / cell) + 2 + 2 * _PAD, int(level.width / cell) + 2 + 2 * _PAD),
-            np.float32,
-        )
+        rows, columns = (int(side / cell) + 2 + 2 * _PAD for side in (level.height, level.width))
+        maps = np.zeros((_BINS, rows, columns), np.float32)
         _draw(chains.points / cell, edge_bins, weights, max(1, int(cell / 2)), maps)
         peaks = _peaks(*_correlate(maps, probes, priors.astype(np.float32)))
         return np.column_stack([peaks * [size**_SIZE_POWER, cell, cell, 1], np.full(len(peaks), size)])
 
-    scores, x, y, view, size = np.concatenate([np.empty((0, 5)), *in_parallel(search, sizes)]).T
-    rows, columns = (max(1, round(side / _REGION)) for side in (level.height, level.width))
-    regions = np.minimum(y * rows // level.height, rows - 1) * columns + np.minimum(
-        x * columns // level.width, columns - 1
-    )
-    view, view_boxes, order = view.astype(int), box_of(views), np.lexsort((-scores, regions))
+    scores, x, y, view, size = np.concatenate([np.empty((0, 5)), *in_parallel(search, _sizes(level))]).T
+    view = view.astype(int)
+    regions = _regions(level, x, y)
+
+    most, trials = _POSES, 1.0
+    if mirror:
+        most += _MIRROR_POSES
+        trials *= _MIRROR_TRIALS
+    if rotate:
+        most += _ROTATE_POSES
+        trials *= _ROTATE_TRIALS
+
+    view_boxes = box_of(views)
+    order = np.lexsort((-scores, regions))
     kept = []
     for members in np.split(order, np.flatnonzero(np.diff(regions[order])) + 1):
-        best = members[: 15 * most]
+        best = members[: _SHORTLIST * most]
         boxes = view_boxes[view[best]] * size[best, None] + np.column_stack([x[best], y[best]] * 2)
-        kept += best[suppress(boxes, scores[best], 0.72, most)].tolist()
+        kept += best[suppress(boxes, scores[best], _SAME_POSE, most)].tolist()
     outlines = (x + 1j * y)[kept, None] + size[kept, None] * views[view[kept]]
     supports = scores[kept] / size[kept] ** _SIZE_POWER
-    trials = (_MIRROR_TRIALS if mirror else 1.0) * (_ROTATE_TRIALS if rotate else 1.0)
-    return Poses(outlines, size[kept], supports, regions[kept].astype(int), np.full(len(kept), trials))
+    return Poses(outlines, size[kept], supports, regions[kept], np.full(len(kept), trials))
 
 
 @kernel
@@ -108,20 +141,14 @@ def _draw(points: np.ndarray, bins: np.ndarray, weights: np.ndarray, stride: int
         _sum_around(plane, first, second, np.int64(1))
         _sum_around(second, first, second, width)
         for i in range(size):
-            plane[i] -= second[i] * np.float32(0.8 / 144)
+            plane[i] -= second[i] * np.float32(_CLUTTER)
 
 
 @loop
 def _widen(source: np.ndarray, target: np.ndarray, step: int) -> None:
     """Each cell takes the best of its neighbours along an axis, less for those further away."""
-    a, b, c, d, e, out = (
-        source,
-        source[step:],
-        source[2 * step :],
-        source[3 * step :],
-        source[4 * step :],
-        target[2 * step :],
-    )
+    a, b, c, d, e = source, source[step:], source[2 * step :], source[3 * step :], source[4 * step :]
+    out = target[2 * step :]
     for i in range(len(e)):
         near = np.float32(0.72) * (b[i] if b[i] > d[i] else d[i])
         far = np.float32(0.25) * (a[i] if a[i] > e[i] else e[i])
@@ -149,18 +176,11 @@ def _correlate(maps: np.ndarray, probes: np.ndarray, priors: np.ndarray) -> tupl
     places = np.empty(probes.shape[:2], np.int64)
     for view in range(len(probes)):
         for k in range(probes.shape[1]):
-            places[view, k] = (probes[view, k, 0] * maps.shape[1] + probes[view, k, 1]) * stride + probes[
-                view, k, 2
-            ]
-    _accumulate(
-        maps.ravel(),
-        places,
-        priors,
-        (height - 1) * stride + width,
-        np.empty(1024, np.float32),
-        best.ravel(),
-        which.ravel(),
-    )
+            turn, row, column = probes[view, k]
+            places[view, k] = (turn * maps.shape[1] + row) * stride + column
+    count = (height - 1) * stride + width
+    sums = np.empty(1024, np.float32)  # so many positions at a time stay in the cache
+    _accumulate(maps.ravel(), places, priors, count, sums, best.ravel(), which.ravel())
     return best[:, :width].copy(), which[:, :width].copy()
 
 
@@ -174,18 +194,16 @@ def _accumulate(
     best: np.ndarray,
     which: np.ndarray,
 ) -> None:
+    """For the first `count` positions, the best mean of `flat` under a view's `places` (views, 4 n)."""
     for start in range(0, count, len(sums)):
-        n, top, winner = min(len(sums), count - start), best[start:], which[start:]
+        n = min(len(sums), count - start)
+        top, winner = best[start:], which[start:]
         for view, at in enumerate(places):
             for i in range(n):
                 sums[i] = 0
             for k in range(0, len(at), 4):
-                a, b, c, d = (
-                    flat[start + at[k] :],
-                    flat[start + at[k + 1] :],
-                    flat[start + at[k + 2] :],
-                    flat[start + at[k + 3] :],
-                )
+                a, b = flat[start + at[k] :], flat[start + at[k + 1] :]
+                c, d = flat[start + at[k + 2] :], flat[start + at[k + 3] :]
                 for i in range(n):
                     sums[i] += (a[i] + b[i]) + (c[i] + d[i])
             scale = priors[view] / np.float32(len(at))
@@ -199,11 +217,12 @@ def _accumulate(
 def _peaks(best: np.ndarray, which: np.ndarray) -> np.ndarray:
     """(score, x, y, view) of each local maximum."""
     height, width = best.shape
-    peaks, count = np.empty(((height + 1) // 2 * ((width + 1) // 2), 4)), 0
+    peaks = np.empty(((height + 1) // 2 * ((width + 1) // 2), 4))
+    count = 0
     for y in range(height):
         for x in range(width):
             score = best[y, x]
-            if score < 0.06:
+            if score < _WEAKEST:
                 continue
             peak = True
             for v in range(max(y - 1, 0), min(y + 2, height)):

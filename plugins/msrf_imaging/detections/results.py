@@ -2,6 +2,7 @@
 
 import colorsys
 import itertools
+import math
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -9,7 +10,7 @@ import attrs
 import numpy as np
 
 from msrf_imaging.detections.outlining import Boundary, Loop
-from msrf_imaging.detections.template import Template
+from msrf_imaging.detections.template import Template, unit
 from msrf_imaging.geometry import suppress, to_xy
 from msrf_imaging.reading.files import Source, read_contrast
 
@@ -19,7 +20,11 @@ if TYPE_CHECKING:
 
 OVERLAP = 0.4  # the intersection over union at which two boxes are one object
 UNNAMED = "shape"  # the class of drawings that came with no name
-_LARGEST_PICTURE = 1600
+_LARGEST_PICTURE = 1600  # pixels; a larger image is thinned for drawing
+_GOLDEN_TURN = 0.382  # of the colour wheel, from one part to the next, so that no two near ones look alike
+_NUMBERED = 1 / 15  # of the image's side: a contour that spans less is too small to bear its number
+_HEADROOM = 0.025  # of the image's side: with so much room above a box, its title stands outside it
+_BESIDE = 10  # typographic points from a contour to its number, which would otherwise hide a narrow object
 
 
 @attrs.frozen(eq=False)
@@ -122,10 +127,9 @@ def strokes_of(template: Template, points: np.ndarray) -> tuple[np.ndarray, ...]
     return tuple(strokes)
 
 
-def best_apart(boxes: np.ndarray, scores: np.ndarray, least: float = 0.0) -> list[int]:
-    """The candidates of at least this score, best first, without those that repeat a better one."""
-    good = np.flatnonzero(scores >= least)
-    return good[suppress(boxes[good], scores[good], OVERLAP)].tolist()
+def best_apart(boxes: np.ndarray, scores: np.ndarray) -> list[int]:
+    """The candidates, best first, without those that repeat a better one."""
+    return suppress(boxes, scores, OVERLAP)
 
 
 def distinct(detections: Sequence[Detection], width: int, height: int) -> list[Detection]:
@@ -135,14 +139,42 @@ def distinct(detections: Sequence[Detection], width: int, height: int) -> list[D
     return [attrs.evolve(detections[index], box=tuple(boxes[index].tolist())) for index in kept]
 
 
-def draw_part(axes: "Axes", points: np.ndarray, number: int, label: bool = True) -> None:
-    """A line in the colour of a part's number."""
-    colour = colorsys.hsv_to_rgb(number * 0.382 % 1, 0.95, 0.95)
-    axes.plot(points[:, 0], points[:, 1], color=colour, linewidth=2.5, solid_capstyle="round")
-    if label:
-        x, y = points[len(points) // 2]
-        frame = {"boxstyle": "round,pad=0.15", "facecolor": "white", "edgecolor": colour}
-        axes.text(x, y, str(number), fontsize=7, ha="center", va="center", bbox=frame)
+def draw_part(axes: "Axes", points: np.ndarray, number: int) -> None:
+    """A line in the colour of a part's number, with that number on it."""
+    _draw_line(axes, points, number)
+    _draw_number(axes, points, number, offset=0j)
+
+
+def _colour(number: int) -> tuple[float, float, float]:
+    return colorsys.hsv_to_rgb(number * _GOLDEN_TURN % 1, 0.95, 0.95)
+
+
+def _draw_line(axes: "Axes", points: np.ndarray, number: int) -> None:
+    axes.plot(points[:, 0], points[:, 1], color=_colour(number), linewidth=2.5, solid_capstyle="round")
+
+
+def _draw_number(axes: "Axes", points: np.ndarray, number: int, offset: complex) -> None:
+    """At an offset from the line's middle, in typographic points with y downwards."""
+    axes.annotate(
+        str(number),
+        tuple(points[len(points) // 2]),
+        (offset.real, -offset.imag),
+        textcoords="offset points",
+        fontsize=7,
+        ha="center",
+        va="center",
+        bbox={"boxstyle": "round,pad=0.15", "facecolor": "white", "edgecolor": _colour(number)},
+    )
+
+
+def _outwards(contour: np.ndarray, detection: Detection) -> complex:
+    """The unit normal at a contour's middle, on the side where the detection's contours leave more room."""
+    line = contour @ [1, 1j]
+    middle = line[len(line) // 2]
+    normal = 1j * unit(line[len(line) * 3 // 4] - line[len(line) // 4])
+    others = np.concatenate(detection.contours) @ [1, 1j]
+    crowding = (unit(others - middle) * normal.conjugate()).real.sum()
+    return complex(-normal if crowding > 0 else normal)
 
 
 def draw_detections(axes: "Axes", image: Source, detections: Sequence[Detection]) -> None:
@@ -150,7 +182,8 @@ def draw_detections(axes: "Axes", image: Source, detections: Sequence[Detection]
     from matplotlib.patches import Rectangle
 
     pixels = read_contrast(image)
-    (height, width), step = pixels.shape[:2], -(-max(pixels.shape) // _LARGEST_PICTURE)
+    height, width = pixels.shape[:2]
+    step = math.ceil(max(height, width) / _LARGEST_PICTURE)
     extent = (-0.5, width - 0.5, height - 0.5, -0.5)
     axes.imshow(0.3 + 0.6 * pixels[::step, ::step], cmap="gray", vmin=0, vmax=1, extent=extent)
     for detection in detections:
@@ -160,10 +193,13 @@ def draw_detections(axes: "Axes", image: Source, detections: Sequence[Detection]
         title = f"{detection.score:.2f}"
         if detection.label != UNNAMED:
             title = f"{_printable(detection.label)} {title}"
-        axes.text(x0, y0, title, color="white", fontsize=8, va="top", bbox=frame, parse_math=False, zorder=4)
+        side = "bottom" if y0 > _HEADROOM * max(height, width) else "top"
+        axes.text(x0, y0, title, color="white", fontsize=8, va=side, bbox=frame, parse_math=False, zorder=4)
         _draw_outline(axes, detection)
         for contour, part in zip(detection.contours, detection.parts):
-            draw_part(axes, contour, part, label=np.ptp(contour, axis=0).max() > max(height, width) / 15)
+            _draw_line(axes, contour, part)
+            if np.ptp(contour, axis=0).max() > _NUMBERED * max(height, width):
+                _draw_number(axes, contour, part, _BESIDE * _outwards(contour, detection))
     axes.set(xlim=extent[:2], ylim=extent[2:], xticks=[], yticks=[])
 
 

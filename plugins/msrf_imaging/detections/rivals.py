@@ -1,14 +1,37 @@
-"""Keeps one object from being reported as two classes."""
+"""Keeps the same edges from being reported twice: as two classes, or as an object and a portion of it."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 
 import numpy as np
 
 from msrf_imaging.detections.results import OVERLAP, Detection
-from msrf_imaging.geometry import iou
+from msrf_imaging.geometry import iou, length_of
 
 _SHARED = 0.5  # of a detection's contours: with more on a better one's, it is that object under another name
+_OWN = 0.4  # of its outline on other edges makes it an object anyway: a window's corner pane has a half
 _SAME_EDGE = 0.01  # in diagonals: how far apart an edge may be found at two resolutions
+
+
+def on_own_edges(detections: Sequence[Detection]) -> list[Detection]:
+    """Of one drawing's detections, best first, those that are not made of a better one's edges."""
+    boxes = np.reshape([each.box for each in detections], (-1, 4))
+    overlapping = iou(boxes, boxes[:, None]) > 0
+    kept: list[int] = []
+    for at, found in enumerate(detections):
+        rivals = [detections[better] for better in kept if overlapping[at, better]]
+        if not any(_is_portion(found, rival) for rival in rivals):
+            kept.append(at)
+    return [detections[at] for at in kept]
+
+
+def _is_portion(found: Detection, rival: Detection) -> bool:
+    shared = _shared(found, rival)
+    return shared > _SHARED and (1 - shared) * _length(found.contours) < _OWN * _length(found.strokes)
+
+
+def _length(lines: Sequence[np.ndarray]) -> float:
+    return sum(length_of(line @ [1, 1j]) for line in lines)
 
 
 class Claims:

@@ -11,8 +11,14 @@ from msrf_imaging.reading.chains import Chains, link_edges
 from msrf_imaging.reading.edges import detect_edges
 from msrf_imaging.reading.files import Source, grey, read_contrast, read_photograph
 
-CELL = 8
+CELL = 8  # pixels: the side of the cells in which chain points are looked up
 SMALLEST, LARGEST = 48.0, 700.0  # the diagonals, in a level's pixels, of the objects that it is searched for
+OVERREACH = 1.15  # times LARGEST, so that two levels' sizes overlap
+_NARROWEST = 32  # pixels: a narrower level is not halved again
+_SOFT, _THICK = 0.2, 0.25  # a map is thinned if this share of its pixels is on, or of those lies in blocks
+_FAINT = 0.08  # of the strongest edge: a fainter ridge is noise
+_GAP, _GAPS = 2.4, (8, 16)  # the widest gap to link, in mean spacings of the edge pixels; and its limits
+_LINES = np.ones((1, 3)), np.ones((3, 1)), np.eye(3), np.eye(3)[::-1]
 
 
 class Level(NamedTuple):
@@ -47,7 +53,7 @@ class Scene:
         levels: list[Level] = []
         while True:
             levels.append(_level(pixels if edges else detect_edges(pixels), 1 << len(levels)))
-            if np.hypot(*pixels.shape[:2]) <= 1.15 * LARGEST or min(pixels.shape[:2]) < 32:
+            if np.hypot(*pixels.shape[:2]) <= OVERREACH * LARGEST or min(pixels.shape[:2]) < _NARROWEST:
                 return cls(tuple(levels))
             blocks = [
                 pixels[y : len(pixels) // 2 * 2 : 2, x : pixels.shape[1] // 2 * 2 : 2]
@@ -65,22 +71,20 @@ def _thin_edges(strength: np.ndarray) -> np.ndarray:
     else:
         strength = np.maximum(strength - background, 0)
     on = strength > 0
-    if on.mean() < 0.2 and ndimage.binary_erosion(on, np.ones((2, 2))).sum() < 0.25 * on.sum():
+    if on.mean() < _SOFT and ndimage.binary_erosion(on, np.ones((2, 2))).sum() < _THICK * on.sum():
         return strength
     smooth = ndimage.gaussian_filter(strength, 1.0)
     peaks = sum(
         (smooth >= ndimage.maximum_filter(smooth, footprint=line)).astype(np.uint8) for line in _LINES
     )
-    return strength * (peaks >= 2) * (strength > 0.08 * strength.max())
-
-
-_LINES = np.ones((1, 3)), np.ones((3, 1)), np.eye(3), np.eye(3)[::-1]
+    return strength * (peaks >= 2) * (strength > _FAINT * strength.max())
 
 
 def _level(strength: np.ndarray, step: int) -> Level:
     # The sparser the edges, the less likely it is that two ends are near each other by chance.
-    gap = float(np.clip(2.4 / np.sqrt(np.count_nonzero(strength) / strength.size + 1e-9), 8, 16))
-    chains, (height, width) = link_edges(strength, gap), strength.shape
+    gap = float(np.clip(_GAP / np.sqrt(np.count_nonzero(strength) / strength.size + 1e-9), *_GAPS))
+    chains = link_edges(strength, gap)
+    height, width = strength.shape
     real = np.flatnonzero(chains.strengths > 0)
     typical = np.median(chains.strengths[real]) if len(real) else 1.0
     columns = width // CELL + 1

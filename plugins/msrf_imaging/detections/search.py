@@ -43,13 +43,14 @@ def detections(
     poses: Poses,
     fits: Fits,
     weights: Mapping[str, float],
-    least: float,
     runs_of: Runs,
 ) -> Iterator[Detection]:
+    """The fitted outlines that repeat no better one and follow some edge, the best first."""
     scores = scores_of(template, level, poses, fits, weights)
     boxes = boxes_of(template, level, poses, fits)
-    joined, drawing = follows(template, level, fits), to_xy(template.in_drawing())
-    for pose in best_apart(boxes, scores, least):
+    joined = follows(template, level, fits)
+    drawing = to_xy(template.in_drawing())
+    for pose in best_apart(boxes, scores):
         if not (runs := runs_of(joined[pose])):
             continue
         contours = []
@@ -57,9 +58,14 @@ def detections(
             first, last = fits.matches[pose, [indices[0], indices[-1]]]
             along = np.linspace(first, last, abs(last - first) + 1).round().astype(int)
             contours.append(to_xy(level.to_image(level.chains.points[along])))
-        numbers, drawn = tuple(number for number, _ in runs), tuple(drawing[indices] for _, indices in runs)
-        box, strokes = tuple(boxes[pose].tolist()), strokes_of(template, level.to_image(fits.outlines[pose]))
-        yield Detection(float(scores[pose]), box, tuple(contours), numbers, drawn, strokes)
+        yield Detection(
+            score=float(scores[pose]),
+            box=tuple(boxes[pose].tolist()),
+            contours=tuple(contours),
+            parts=tuple(number for number, _ in runs),
+            drawn=tuple(drawing[indices] for _, indices in runs),
+            strokes=strokes_of(template, level.to_image(fits.outlines[pose])),
+        )
 
 
 def runs_along(indices: list[int], joined: np.ndarray) -> Iterator[list[int]]:

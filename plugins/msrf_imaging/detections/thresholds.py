@@ -52,13 +52,13 @@ class Threshold:
         return self.min_score
 
     def __str__(self) -> str:
-        chosen = f"least score {self.min_score}, which passes {self.passed} in {self.images} negative images"
-        if not self.enough:
-            return (
-                f"{chosen}; they show only that false positives are likely under {self.at_most:.2g} an image"
-            )
-        expected = f"expect {self.expected:.2g} false positives an image"
-        return f"{chosen}; {expected}, and likely under {self.at_most:.2g}"
+        rate = f"under {self.at_most:.2g}"
+        if self.enough:
+            rate = f"about {self.expected:.2g}, and {rate}"
+        return (
+            f"threshold {self.min_score}, from {self.images} negative images. "
+            f"False positives in a new image: {rate} with {_SURE:.0%} confidence"
+        )
 
 
 def tune_thresholds(

@@ -7,7 +7,9 @@ sum says what this drawing reaches by accident among these edges:
 
 It is scaled so that a search of an ordinary photograph makes ACCIDENTS * trials * exp(-z) false detections
 that are as good. The score is 1 / (1 + that number / ACCIDENTS), whatever the drawing.
-A pose under which the field chose no edge scores 0.
+
+The field's answer is exp(-energy) times as probable as choosing no edge at all, so the score is also
+multiplied by 1 - exp(energy). That is 1 for any real match, and 0 for an answer no better than nothing.
 """
 
 from collections.abc import Mapping
@@ -22,21 +24,22 @@ from msrf_imaging.detections.warping import Fits
 from msrf_imaging.geometry import box_of
 
 ACCIDENTS = 0.035  # false detections an image that score 0.5 or more
-_USUAL = 0.6  # under 1, since some of the poses lie partly on the object
+_USUAL = 0.4  # under 1, since some of the poses lie partly on the object
 _CONTINUED = 0.25  # in diagonals: how far a loose end is followed
+_STRAIGHT_ON = 0.6  # the least cosine between a loose end and the chain that continues it
 
 
 def scores_of(
     template: Template, level: Level, poses: Poses, fits: Fits, weights: Mapping[str, float]
 ) -> np.ndarray:
     """From 0 to 1, for each pose. A detector has weights of its own, as its field has its own energy."""
-    sums = np.sum(
-        [weights[name] * values for name, values in measure(template, level, poses, fits).items()], axis=0
-    )
+    measured = measure(template, level, poses, fits)
+    weighed = [weights[name] * values for name, values in measured.items() if name in weights]
+    sums = np.sum(weighed, axis=0)
     odds = above_chance(sums, poses.regions, weights["floor"], weights["ceiling"])
     odds += weights["bias"] - np.log(poses.trials)
-    chose_edges = fits.energies != 0
-    return np.where(chose_edges, np.exp(-np.logaddexp(0, -odds)), 0)
+    above_nothing = 1 - np.exp(np.minimum(fits.energies, 0))
+    return above_nothing * np.exp(-np.logaddexp(0, -odds))
 
 
 def above_chance(sums: np.ndarray, regions: np.ndarray, floor: float, ceiling: float) -> np.ndarray:
@@ -55,22 +58,25 @@ def boxes_of(template: Template, level: Level, poses: Poses, fits: Fits) -> np.n
     A loose end says that the object goes on, as a leg does that was not drawn in full. So the box also
     holds the chain under that end, for as long as it keeps its heading.
     """
-    chains, outlines, points = level.chains, fits.outlines, [fits.outlines]
-    steps = (np.linspace(0, _CONTINUED, 16) * poses.sizes[:, None]).astype(int)
+    points = [fits.outlines]
     for outward, inward in ((template.before, template.after), (template.after, template.before)):
         for end in template.loose[outward[template.loose] == template.loose]:
             last = [end, inward[end], inward[inward[end]], inward[inward[inward[end]]]]
-            matches = fits.matches[:, last]
-            start = np.take_along_axis(matches, (matches >= 0).argmax(axis=1)[:, None], axis=1)
-            back = unit(outlines[:, [end]] - outlines[:, last[-1:]]).conj()
-            way = np.sign((chains.tangents[start] * back).real).astype(int)
-            ahead = (start + way * steps).clip(0, len(chains.points) - 1)
-            onward = (
-                (start >= 0)
-                & (chains.owners[ahead] == chains.owners[start])
-                & ((way * chains.tangents[ahead] * back).real > 0.6)
-            )
-            points.append(
-                np.where(np.logical_and.accumulate(onward, axis=1), chains.points[ahead], outlines[:, [end]])
-            )
+            points.append(_continuation(level, poses, fits, last))
     return box_of(level.to_image(np.concatenate(points, axis=1)))
+
+
+def _continuation(level: Level, poses: Poses, fits: Fits, last: list[int]) -> np.ndarray:
+    """Points (P, 16) of the chain beyond a loose end. `last` are the stroke's last points, the end first."""
+    chains = level.chains
+    end = fits.outlines[:, last[:1]]
+    back = unit(end - fits.outlines[:, last[-1:]]).conj()
+    matches = fits.matches[:, last]
+    start = np.take_along_axis(matches, (matches >= 0).argmax(axis=1)[:, None], axis=1)  # nearest the end
+    way = np.sign((chains.tangents[start] * back).real).astype(int)
+    steps = (np.linspace(0, _CONTINUED, 16) * poses.sizes[:, None]).astype(int)
+    ahead = (start + way * steps).clip(0, len(chains.points) - 1)
+    same_chain = (start >= 0) & (chains.owners[ahead] == chains.owners[start])
+    same_heading = (way * chains.tangents[ahead] * back).real > _STRAIGHT_ON
+    onward = np.logical_and.accumulate(same_chain & same_heading, axis=1)
+    return np.where(onward, chains.points[ahead], end)

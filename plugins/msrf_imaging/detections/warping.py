@@ -19,6 +19,16 @@ _SLIDE = 0.03  # the weight of a miss along an edge, beside one across it
 _ANGLE = 0.35  # radians
 _LOOKS = 3  # within a reach, a chain is looked at so many times
 _DEFECTION = 1.0  # the cost of leaving the chain that the field chose
+_ALONG, _FAINT = 2, 3  # the costs of an edge a whole reach along the outline, and of one with no saliency
+_WORST = 6.0  # an edge that costs more is no match
+_SEARCHED = 2.2  # reaches: hardly any further edge could cost under _WORST
+_TRUST = 0.4  # a match weighs exp(-_TRUST * cost) in the fit
+_PIXEL = 0.7  # added to a reach, for the pixel grid
+_NOISE = 0.35  # the deviation of a match, in reaches
+_ANCHOR_NOISE, _ANCHOR_SLIDE = 0.015, 0.2  # the field's anchors also say where along the edge a point lies
+_INDEPENDENT = 40  # an outline's matches are trusted as much as so many independent points
+_REPEAT = 0.7  # in steps of the outline: two matches this near on a chain share a stretch
+_POSES_A_TASK = 8
 
 
 class Choice(NamedTuple):
@@ -41,8 +51,8 @@ def fit_outlines(template: Template, level: Level, poses: Poses, choice: Choice)
     count = len(poses.sizes)
     fits = Fits(poses.outlines.copy(), choice.anchors.copy(), choice.energies)
     in_parallel(
-        lambda first: _fit(template, level, poses.sizes, fits, first, min(first + 8, count)),
-        range(0, count, 8),
+        lambda first: _fit(template, level, poses.sizes, fits, first, min(first + _POSES_A_TASK, count)),
+        range(0, count, _POSES_A_TASK),
     )
     return fits
 
@@ -54,10 +64,8 @@ def nearby(level: Level, centre: complex, reach: float) -> tuple[int, int, int, 
     Their points are members[cells[row]:cells[row + span]], for each row in range(first, last, stride).
     """
     rows, columns = level.height // CELL + 1, level.width // CELL + 1
-    left, right = (
-        min(max(int((centre.real - reach) / CELL), 0), columns),
-        min(max(int((centre.real + reach) / CELL) + 1, 0), columns),
-    )
+    left = min(max(int((centre.real - reach) / CELL), 0), columns)
+    right = min(max(int((centre.real + reach) / CELL) + 1, 0), columns)
     top, bottom = max(int((centre.imag - reach) / CELL), 0), min(int((centre.imag + reach) / CELL) + 1, rows)
     return top * columns + left, bottom * columns + left, columns, right - left
 
@@ -82,22 +90,22 @@ def _match(
     points, tangents, owners = level.chains.points, level.chains.tangents, level.chains.owners
     skip = max(1, int(reach / _LOOKS))
     for i in range(len(outline)):
-        back, least = direction(template, outline, i).conjugate(), 6.0
+        back = direction(template, outline, i).conjugate()
+        least = _WORST
         matches[i] = -1
-        first, last, stride, span = nearby(level, outline[i], 2.2 * reach)
+        first, last, stride, span = nearby(level, outline[i], _SEARCHED * reach)
         for row in range(first, last, stride):
             for at in range(level.cells[row], level.cells[row + span], skip):
                 j = level.members[at]
                 miss = (points[j] - outline[i]) * back
-                cost = (miss.imag**2 + 2 * miss.real**2) / reach**2 + (
-                    (tangents[j] * back).imag / _ANGLE
-                ) ** 2
-                cost += 3 * (1 - level.saliency[j])
+                askew = (tangents[j] * back).imag / _ANGLE
+                cost = (miss.imag**2 + _ALONG * miss.real**2) / reach**2 + askew**2
+                cost += _FAINT * (1 - level.saliency[j])
                 if anchors[i] >= 0 and owners[j] != owners[anchors[i]]:
                     cost += _DEFECTION
                 if cost < least:
                     least, matches[i] = cost, j
-        weights[i] = exp(-0.4 * least)
+        weights[i] = exp(-_TRUST * least)
 
 
 @loop
@@ -119,16 +127,13 @@ def _solve(
     for i in range(len(base)):
         if matches[i] < 0:
             continue
-        tangent, goal = (
-            level.chains.tangents[matches[i]],
-            (level.chains.points[matches[i]] - base[i]) * (1 / size),
-        )
-        weight, keep = weights[i] * 40 / len(base) / noise**2, 1 - slide  # as if 40 points were independent
-        xx, xy, yy = (
-            weight * (1 - keep * tangent.real**2),
-            -weight * keep * tangent.real * tangent.imag,
-            weight * (1 - keep * tangent.imag**2),
-        )
+        tangent = level.chains.tangents[matches[i]]
+        goal = (level.chains.points[matches[i]] - base[i]) * (1 / size)
+        weight = weights[i] * _INDEPENDENT / len(base) / noise**2
+        free = 1 - slide
+        xx = weight * (1 - free * tangent.real**2)
+        xy = -weight * free * tangent.real * tangent.imag
+        yy = weight * (1 - free * tangent.imag**2)
         row = basis[i]
         for a in range(count):
             upper, mixed, lower = system[a], system[a, count:], system[count + a, count:]
@@ -138,11 +143,12 @@ def _solve(
                 lower[b] += yy * row[a] * row[b]
             mixed[count] += row[a] * (xx * goal.real + xy * goal.imag)
             lower[count] += row[a] * (xy * goal.real + yy * goal.imag)
-    for a in range(2 * count):
+    for a in range(2 * count):  # the prior: each coefficient has deviation 1
         system[a, a] += 1
     for a in range(2 * count):  # Gaussian elimination, on the upper triangle of a symmetric matrix
         for b in range(a + 1, 2 * count):
-            ratio, pivot, target = system[a, b] / system[a, a], system[a, b:], system[b, b:]
+            ratio = system[a, b] / system[a, a]
+            pivot, target = system[a, b:], system[b, b:]
             for c in range(len(target)):
                 target[c] -= ratio * pivot[c]
     for a in range(2 * count - 1, -1, -1):
@@ -161,7 +167,7 @@ def _drop_repeats(template: Template, size: float, matches: np.ndarray, weights:
         for j in range(i - 2):
             if (
                 min(matches[i], matches[j]) >= 0
-                and abs(matches[i] - matches[j]) < 0.7 * spacing
+                and abs(matches[i] - matches[j]) < _REPEAT * spacing
                 and template.after[i] != j
             ):
                 matches[i if weights[i] < weights[j] else j] = -1
@@ -170,11 +176,13 @@ def _drop_repeats(template: Template, size: float, matches: np.ndarray, weights:
 @kernel
 def _fit(template: Template, level: Level, sizes: np.ndarray, fits: Fits, first: int, last: int) -> None:
     count = template.basis.shape[1]
-    system, weights = np.empty((2 * count, 2 * count + 1)), np.empty(len(template.points))
+    system = np.empty((2 * count, 2 * count + 1))
+    weights = np.empty(len(template.points))
     modes = np.empty(count, np.complex128)
     for pose in range(first, last):
         outline, matches, size = fits.outlines[pose], fits.matches[pose], sizes[pose]
-        base, noise, slide = outline.copy(), 0.015, 0.2
+        base = outline.copy()
+        noise, slide = _ANCHOR_NOISE, _ANCHOR_SLIDE
         anchors = matches.copy()
         weights[:] = 1
         for reach in _REACHES:
@@ -183,6 +191,6 @@ def _fit(template: Template, level: Level, sizes: np.ndarray, fits: Fits, first:
                 outline[i] = base[i]
                 for mode in range(count):
                     outline[i] += size * template.basis[i, mode] * modes[mode]
-            _match(template, level, outline, anchors, reach * size + 0.7, matches, weights)
-            noise, slide = 0.35 * reach, _SLIDE
+            _match(template, level, outline, anchors, reach * size + _PIXEL, matches, weights)
+            noise, slide = _NOISE * reach, _SLIDE
         _drop_repeats(template, size, matches, weights)
