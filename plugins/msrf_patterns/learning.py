@@ -38,7 +38,7 @@ def learn(
 
     `wear` is the share of each map that is first rubbed out, in patches of 5 x 5. Whole contours hardly ever
     end, so a model of them makes it too costly to start one, and its chains miss faint contours. By default
-    it is 0.15 for thin lines with `noise`, 0.05 without, and 0 for solid shapes and with `context`.
+    it is 0.15 for thin lines with `noise`, 0.05 without, and 0 for solid shapes.
     """
     check_kind(noise, context, inputs, probabilities, masks, wear)
     given = probabilities if inputs is None else inputs

@@ -10,7 +10,7 @@ import numpy as np
 import msrf_graph as mg
 from msrf_graph import files
 from msrf_imaging.batch.journal import digest
-from msrf_patterns.context.network import Context
+from msrf_patterns.context.network import CONTEXT_SHARE, PATTERNS_SHARE, Context
 from msrf_patterns.evidence import Evidence
 from msrf_patterns.factor import Patterns
 from msrf_patterns.grey_levels import GreyLevels
@@ -19,7 +19,7 @@ from msrf_patterns.photographs.evidence import Curves
 KIND = "pattern model"
 MAX_LEVELS = 8
 BLEND = 0.25  # it lowers the cost of starting a contour, which chains are otherwise slow to pay
-_SMALLEST_BLENDED = 32  # pixels across: chains mix without help on a smaller image
+_SMALL = 32  # pixels across. Under it, chains mix with no blend, and a pixel has hardly any context
 _FORMAT_1 = {"costs", "single_costs", "about", "data", "single_data"}  # its arrays
 _EVIDENCE: dict[str, type[Evidence]] = {kind.kind: kind for kind in [Curves]}
 
@@ -38,7 +38,7 @@ class PatternModel:
 
     That one proposes the band moves. A model that was learned from pairs also has `evidence`, whose
     `gaps(image)` says how much more each pixel of an input costs on than off. A model of noisy maps may
-    have a `context` network instead. `blend` is the one-level model's share in what `restore` solves.
+    have a `context` network instead. Without one, `restore` gives the one-level model the share `blend`.
     """
 
     costs: np.ndarray = attrs.field(converter=_levels)
@@ -59,17 +59,23 @@ class PatternModel:
     def factor(self) -> Patterns:
         return Patterns(self.costs, proposal=self.single_costs)
 
-    def factor_for(self, shape: tuple[int, ...]) -> Patterns:
-        """The patterns under which an image of this shape is restored: a blend of the two models."""
-        if self.blend == 0 or len(self.costs) == 1 or min(shape) < _SMALLEST_BLENDED:
-            return self.factor
-        costs = (1 - self.blend) * self.costs
-        costs[0] += self.blend * self.single_costs
-        return Patterns(costs, proposal=self.single_costs)
+    @property
+    def factor_beside_context(self) -> Patterns:
+        """One level. The network sees as far as the coarse levels do, and chains mix faster without them."""
+        costs = PATTERNS_SHARE * self.single_costs
+        return Patterns(costs[None], proposal=costs)
 
-    def in_context(self, gaps: np.ndarray) -> np.ndarray:
-        """The gaps (H, W) that go with these patterns, from those that each pixel has on its own."""
-        return self.context.added_to(gaps) if self.context else gaps
+    def field_of(self, gaps: np.ndarray) -> tuple[Patterns, np.ndarray]:
+        """The patterns and the gaps (H, W) under which an image is restored, from its pixels' own gaps."""
+        if min(gaps.shape) < _SMALL:
+            return self.factor, gaps
+        if self.context:
+            return self.factor_beside_context, gaps + CONTEXT_SHARE * self.context.of(gaps)
+        if len(self.costs) == 1:
+            return self.factor, gaps
+        blended = (1 - self.blend) * self.costs
+        blended[0] += self.blend * self.single_costs
+        return Patterns(blended, proposal=self.single_costs), gaps
 
     @property
     def data(self) -> np.ndarray | None:
@@ -82,8 +88,12 @@ class PatternModel:
         return self.one_level().data
 
     def one_level(self) -> Self:
+        """The one-level model on its own, with no context."""
         evidence = self.evidence.one_level() if self.evidence else None
-        return attrs.evolve(self, costs=self.single_costs[None], evidence=evidence)
+        return attrs.evolve(self, costs=self.single_costs[None], evidence=evidence, context=None)
+
+    def without_context(self) -> Self:
+        return attrs.evolve(self, context=None)
 
     def arrays(self) -> dict[str, np.ndarray | str]:
         arrays: dict[str, np.ndarray | str] = {
@@ -97,7 +107,6 @@ class PatternModel:
                 arrays["evidence"] = self.evidence.kind
         if self.context:
             arrays["context"] = self.context.weights
-            arrays["context_share"] = np.array(self.context.share)
         if self.blend != BLEND:
             arrays["blend"] = np.array(self.blend)
         return arrays
@@ -123,7 +132,7 @@ class PatternModel:
             arrays["single_costs"],
             arrays.get("about", ""),
             _evidence_in(arrays),
-            context=Context(arrays["context"], arrays["context_share"]) if "context" in arrays else None,
+            context=Context(arrays["context"]) if "context" in arrays else None,
             blend=arrays.get("blend", BLEND),
         )
 

@@ -64,7 +64,7 @@ def _split(image: np.ndarray) -> tuple[np.ndarray, int]:
     greys = np.count_nonzero(np.abs(image - middle) < _GREY_BAND * (high - low))
     if greys <= _ARTEFACTS * min(white.sum(), (~white).sum()):
         return white, 0
-    return white, greys
+    return white, int(greys)
 
 
 def _grey_values(source: Source, stored: Samples, white: int) -> np.ndarray:

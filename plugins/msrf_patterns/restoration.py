@@ -25,7 +25,7 @@ from msrf_patterns.sightings import is_dark_on_light, sight
 from msrf_patterns.tiles import tiles_of
 
 SWEEPS = 2000
-CONTEXT_SWEEPS = 1000  # a model with a context network has less left to find
+CONTEXT_SWEEPS = 500  # a model with a context network has less left to find
 DREAM_SWEEPS = 4000
 MAX_DREAMED = 4_000_000
 
@@ -85,7 +85,8 @@ def restoration_graph(
     """
     model = model_of(model, "posterior")
     gaps, _, _ = _seen(image, noise, model, dark)
-    return graph_of(model.factor_for(gaps.shape), gaps.shape, sampling.costs_of(gaps))
+    patterns, gaps = model.field_of(gaps)
+    return graph_of(patterns, gaps.shape, sampling.costs_of(gaps))
 
 
 def check_noise(model: PatternModel, noise: Noise | None, dark: bool | None) -> None:
@@ -101,7 +102,7 @@ def _seen(
     if model.evidence:
         return model.evidence.gaps(image), None, False
     sighting = sight(image, noise, model, dark)
-    return model.in_context(sighting.gaps), sighting.noise, sighting.dark
+    return sighting.gaps, sighting.noise, sighting.dark
 
 
 def complete(
@@ -116,7 +117,7 @@ def complete(
     rng: int | np.random.Generator | None = 0,
 ) -> Estimate:
     """The stochastic completion field: p(pixel on), given the pixels outside the white of `unknown`."""
-    model = model_of(model, "prior")
+    model = model_of(model, "prior").without_context()  # which learned from noise, and never saw a hole
     hidden = read_binary(unknown)
     white = read_binary(image, ignoring=hidden)
     if dark is None:
@@ -124,7 +125,6 @@ def complete(
         dark = is_dark_on_light(np.where(hidden, mostly_white, white), model)
     gaps = np.where(white ^ dark, -np.float32(np.inf), np.float32(np.inf))
     gaps[hidden] = 0
-    gaps = model.in_context(gaps)
     return attrs.evolve(_infer(model, gaps, best, _solver(backend, sweeps, model), rng), dark=dark)
 
 
@@ -167,7 +167,8 @@ def _infer(
     rng: int | np.random.Generator | None,
 ) -> Estimate:
     """A large image goes in overlapping tiles, which bounds the memory."""
-    solve = partial(_solve, model, model.factor_for(gaps.shape), best, backend, np.random.default_rng(rng))
+    patterns, gaps = model.field_of(gaps)
+    solve = partial(_solve, patterns, best, backend, np.random.default_rng(rng))
     tiles = tiles_of(gaps.shape, _TILE, _MARGIN)
     if len(tiles) == 1:
         return solve(gaps)
@@ -184,16 +185,15 @@ def _infer(
 
 
 def _solve(
-    model: PatternModel,
-    factor: Patterns,
+    patterns: Patterns,
     best: bool,
     backend: str | mg.Backend,
     rng: np.random.Generator,
     gaps: np.ndarray,
 ) -> Estimate:
-    graph = graph_of(factor, gaps.shape, sampling.costs_of(gaps))
+    graph = graph_of(patterns, gaps.shape, sampling.costs_of(gaps))
     if isinstance(backend, mg.Gibbs):
-        backend = sampling.prepared(backend, model, gaps, rng)
+        backend = sampling.prepared(backend, patterns, gaps, rng)
     if best:
         assignment = mg.most_probable(graph, backend, rng=rng)
         return Estimate.of(assignment["x"].astype(bool), assignment)

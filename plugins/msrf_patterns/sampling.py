@@ -10,10 +10,9 @@ from typing import Any
 
 import attrs
 import numpy as np
-from scipy.special import expit
 
 import msrf_graph as mg
-from msrf_patterns.factor import graph_of
+from msrf_patterns.factor import Patterns, graph_of
 from msrf_patterns.model import PatternModel
 
 _CHAINS = 2
@@ -36,13 +35,13 @@ def default_sampler(sweeps: int) -> mg.Gibbs:
     return mg.Gibbs(sweeps, burn_in=0, chains=_CHAINS)
 
 
-def prepared(gibbs: mg.Gibbs, model: PatternModel, gaps: np.ndarray, rng: np.random.Generator) -> mg.Gibbs:
+def prepared(gibbs: mg.Gibbs, patterns: Patterns, gaps: np.ndarray, rng: np.random.Generator) -> mg.Gibbs:
     """The sampler, with whatever it leaves open chosen to suit a field of patterns."""
     if gibbs.hot is None:
         gibbs = attrs.evolve(gibbs, hot=1.0)  # any hotter, and the contours melt for good
     if gibbs.init is not None:
         return gibbs
-    starts = _on_one_level(model, gaps, gibbs.chains, max(gibbs.sweeps // _START_SHARE, 2), rng).ends
+    starts = _on_one_level(patterns, gaps, gibbs.chains, max(gibbs.sweeps // _START_SHARE, 2), rng).ends
     if gibbs.tolerance is None:
         on = float(np.mean([start["x"] for start in starts]))
         gibbs = attrs.evolve(gibbs, tolerance=max(_TOLERATED_SHARE * min(on, 1 - on), _TOLERATED_ERROR))
@@ -51,9 +50,7 @@ def prepared(gibbs: mg.Gibbs, model: PatternModel, gaps: np.ndarray, rng: np.ran
 
 def rough_posterior(model: PatternModel, gaps: np.ndarray) -> np.ndarray:
     """p(pixel on), given each pixel's own gap, in a fraction of a second."""
-    if model.context:
-        return expit(-gaps - model.context.of(gaps, views=1))
-    return _on_one_level(model, gaps, _CHAINS, _ROUGH_SWEEPS, np.random.default_rng(0))["x"][..., 1]
+    return _on_one_level(model.factor, gaps, _CHAINS, _ROUGH_SWEEPS, np.random.default_rng(0))["x"][..., 1]
 
 
 def draws(
@@ -68,10 +65,11 @@ def draws(
 
 
 def _on_one_level(
-    model: PatternModel, gaps: np.ndarray, chains: int, sweeps: int, rng: np.random.Generator
+    patterns: Patterns, gaps: np.ndarray, chains: int, sweeps: int, rng: np.random.Generator
 ) -> mg.Marginals:
-    """A run of the one-level model, whose second half is kept."""
-    graph = graph_of(model.one_level().factor, gaps.shape, costs_of(gaps))
+    """A run of the one-level model that proposes the patterns' moves. Its second half is kept."""
+    assert patterns.proposal is not None
+    graph = graph_of(Patterns(patterns.proposal[None]), gaps.shape, costs_of(gaps))
     kept = max(sweeps // 2, 2)
     gibbs = mg.Gibbs(kept, sweeps - kept, chains, init=[{"x": gaps < -_SURE}] * chains, tolerance=_NOT_JUDGED)
     return mg.marginals(graph, gibbs, rng=rng)

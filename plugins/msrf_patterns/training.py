@@ -1,8 +1,9 @@
 """Learn a model of binary maps, in stages, by maximum likelihood.
 
-    context     if it is asked for: the network that reads a pixel's surroundings
-    one level   from Kikuchi's approximation. It will propose the band moves
-    all levels  from the one-level model
+    one level              from Kikuchi's approximation. It will propose the band moves
+    all levels             from the one-level model
+    context alone          if it is asked for: the network that reads a pixel's surroundings
+    context with patterns  the network goes on, and learns what the patterns miss
 
 `mg.Learner` moves the costs until chains on the model hold each pattern as often as the maps do. Given a
 noise, each chain runs on the posterior of a noisy copy of its map, so the costs are those that restore best.
@@ -22,7 +23,6 @@ from msrf_graph import files
 from msrf_imaging.batch.journal import digest
 from msrf_imaging.reading.files import Source
 from msrf_patterns.context import ContextLearner
-from msrf_patterns.context.training import crop_of
 from msrf_patterns.factor import Patterns, graph_of, pattern_counts
 from msrf_patterns.model import MAX_LEVELS, PatternModel
 from msrf_patterns.observations import Noise, read_binary, with_gaps
@@ -31,10 +31,12 @@ from msrf_patterns.pyramid import CLASSES
 STEPS = 1500
 MAX_PIXELS = 400_000_000
 
-_CONTEXT = "context"
 _ONE_LEVEL = "one level"
 _ALL_LEVELS = "all levels"
+_CONTEXT_ALONE = "context alone"
+_CONTEXT_WITH_PATTERNS = "context with patterns"
 _ONE_LEVEL_SHARE = 0.3  # of the steps
+_WITH_PATTERNS_SHARE = 1 / 6  # of the context's steps
 _SWEEPS = 5  # of each chain, in a step
 _L2 = 1.0
 
@@ -44,16 +46,13 @@ _MOST_WEAR = 0.5
 _PATCH = 5  # pixels across, that are rubbed out together
 _THIN = 0.1  # maps are of thin lines if erosion leaves less of them than this
 
-# With a context, the patterns are learned on crops, as the network takes a second for each whole map.
-_CROPS = 400
-_CROP = 128
-
 _PSEUDO_COUNT = 0.1
 _UNSEEN = 2.0  # nats
 _RARE = 1e-4  # of the windows that are not blank: a pattern that is rarer counts as unseen
 
 _CHECKPOINT = "checkpoint of msrf learn", 1
 _SAVE_SECONDS = 30
+_DRAW = "last_draw_"  # in a checkpoint, the start of the name of each of `draws`
 
 
 class Training:
@@ -75,18 +74,17 @@ class Training:
         _check(levels, wear, steps)
         self._whole_maps = _read(maps)
         if wear is None:
-            wear = 0 if context else _usual_wear(self._whole_maps, self._noises)
+            wear = _usual_wear(self._whole_maps, self._noises)
 
         generator = np.random.default_rng(rng)
-        self.maps = _examples(self._whole_maps, wear, bool(context), generator)
+        self.maps = _examples(self._whole_maps, wear, generator)
         """What the patterns are learned from."""
         self.draws: list[np.ndarray] = []
         """After `run`: where each chain ended."""
-        self._own_gaps = [
+        self._gaps = [
             noise.gaps(noise.corrupt(image, generator))
             for image, noise in zip(self.maps, self._noises * len(self.maps))
         ]
-        self._gaps: list[np.ndarray] = []
         self._seed = int(generator.integers(1 << 62))
         self._context_seed = rng if isinstance(rng, int) else self._seed
 
@@ -126,14 +124,17 @@ class Training:
             self._stage += 1
 
     def _learner(self, stage: str, steps: int) -> mg.Learner | ContextLearner:
-        if stage == _CONTEXT:
+        if stage == _CONTEXT_ALONE:
             return ContextLearner(self._whole_maps, self._noises, steps, self._context_seed)
+        if stage == _CONTEXT_WITH_PATTERNS:
+            assert self.model.context is not None
+            learner = ContextLearner(self._whole_maps, self._noises, steps, self._context_seed + 1)
+            learner.join(self.model.factor_beside_context, self.model.context)
+            return learner
         single = self.model.single_costs
         patterns = Patterns(single[None])
         if stage == _ALL_LEVELS:
             patterns = Patterns(np.pad(single[None], [(0, self._levels - 1), (0, 0)]), proposal=single)
-        if not self._gaps:
-            self._gaps = [self.model.in_context(gaps) for gaps in self._own_gaps]
         graphs = {image.shape: graph_of(patterns, image.shape) for image in self.maps}
         return mg.Learner(
             [graphs[image.shape] for image in self.maps],
@@ -148,9 +149,7 @@ class Training:
     def _take(self, learner: mg.Learner | ContextLearner) -> None:
         """Put what a stage learned into the model."""
         if isinstance(learner, ContextLearner):
-            context = learner.context
-            guess = (1 - context.share) * self.model.single_costs  # the context holds the rest of the prior
-            self.model = PatternModel(guess[None], guess, self.model.about, context=context, blend=0)
+            self.model = attrs.evolve(self.model, context=learner.context)
             return
         patterns: Any = learner.factors[0]
         self.model = attrs.evolve(self.model, costs=patterns.costs)
@@ -173,11 +172,13 @@ class Training:
                 raise mg.FormatError("it is from other maps or settings; drop --resume to start again")
             self.model = PatternModel.from_arrays(arrays)
             self._stage = int(arrays["stage"])
+            self.draws = [draw for name, draw in arrays.items() if name.startswith(_DRAW)]
             self._saved = arrays
 
     def _save(self, learner: mg.Learner | ContextLearner, checkpoint: Path | None) -> None:
         if checkpoint:
-            place = {"fingerprint": self._fingerprint, "stage": self._stage}
+            place: dict[str, Any] = {"fingerprint": self._fingerprint, "stage": self._stage}
+            place |= {f"{_DRAW}{number}": draw for number, draw in enumerate(self.draws)}
             files.write_arrays(checkpoint, *_CHECKPOINT, {**self.model.arrays(), **learner.state(), **place})
 
 
@@ -208,12 +209,7 @@ def _usual_wear(maps: list[np.ndarray], noises: list[Noise]) -> float:
     return _NOISE_WEAR if noises else _PRIOR_WEAR
 
 
-def _examples(
-    maps: list[np.ndarray], wear: float, cropped: bool, rng: np.random.Generator
-) -> list[np.ndarray]:
-    if cropped:
-        count = min(_CROPS, max(len(maps), sum(image.size for image in maps) // _CROP**2))
-        maps = [crop_of(maps[index % len(maps)], _CROP, rng) for index in range(count)]
+def _examples(maps: list[np.ndarray], wear: float, rng: np.random.Generator) -> list[np.ndarray]:
     worn = [
         image & ~ndimage.maximum_filter(rng.random(image.shape) < wear / _PATCH**2, _PATCH) for image in maps
     ]
@@ -223,11 +219,18 @@ def _examples(
 
 def _stages(levels: int, steps: int, context: int) -> list[tuple[str, int]]:
     """Each stage, with its steps."""
-    stages = [(_CONTEXT, context)] if context else []
-    if levels == 1:
-        return [*stages, (_ONE_LEVEL, steps)]
-    first = max(1, round(steps * _ONE_LEVEL_SHARE))
-    return [*stages, (_ONE_LEVEL, first), (_ALL_LEVELS, max(1, steps - first))]
+    stages = [(_ONE_LEVEL, steps)]
+    if levels > 1:
+        stages = _split(steps, _ONE_LEVEL, _ONE_LEVEL_SHARE, _ALL_LEVELS)
+    if context:
+        stages += _split(context, _CONTEXT_ALONE, 1 - _WITH_PATTERNS_SHARE, _CONTEXT_WITH_PATTERNS)
+    return stages
+
+
+def _split(steps: int, first: str, share: float, second: str) -> list[tuple[str, int]]:
+    """Two stages, of a step at least."""
+    taken = max(1, round(steps * share))
+    return [(first, taken), (second, max(1, steps - taken))]
 
 
 def _about(count: int, noises: list[Noise], wear: float, context: int) -> str:

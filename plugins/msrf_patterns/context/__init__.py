@@ -5,7 +5,7 @@ a faint curve from chance. So a small convolutional network reads the noise's ow
 
     gap = ln p(seen value | off) - ln p(seen value | on)
 
-over a wide window, and learns the *context* that makes  gap + context  a pixel's log odds of being off.
+over a wide window, and adds to each a *context*: what the patterns, on their own, would miss.
 Gaps are in nats under any noise, so one network serves flips and Gaussian noise alike.
 
     layers     convolutions, and back-propagation through them

@@ -1,7 +1,7 @@
 """A U-Net, from the gaps of an image to the context of each pixel.
 
 A level halves its input's size, refines it, adds what the next level makes of it, refines it again, and
-returns to the size that it was given. The sizes below are part of the pattern model's file format.
+returns to the size that it was given. The numbers below are part of the pattern model's file format.
 """
 
 import math
@@ -19,7 +19,10 @@ from msrf_patterns.tiles import tiles_of
 LEVELS = ((40, 2), (64, 2), (64, 1))  # channels; residual layers on each side of the next level
 PERIOD = 2 ** len(LEVELS)  # the side of a coarsest pixel
 
-SHARE = 0.3
+# A pixel's gap gets this share of its context, and the patterns keep this share of their costs. Both are
+# under 1, as each knows much of what the other does. Stronger patterns mix too slowly for short chains.
+CONTEXT_SHARE = 0.6
+PATTERNS_SHARE = 0.65
 
 _INPUTS = 2  # the evidence, and ones that mark what is inside the image
 _SATURATION = 4.0  # nats: beyond them a pixel is as good as known, and tells its neighbours no more
@@ -88,11 +91,11 @@ def _level(image: np.ndarray, depth: int, filters: Filters) -> tuple[np.ndarray,
 def run(gaps: np.ndarray, filters: Filters, shift: tuple[int, int] = (0, 0)) -> tuple[np.ndarray, Back]:
     """The context (H, W) of an image that lies `shift` pixels into the grid of the coarsest level."""
     padding = [(before, -(before + size) % PERIOD) for before, size in zip(shift, gaps.shape)]
-    inside = tuple(slice(before, before + size) for before, size in zip(shift, gaps.shape))
+    rows, columns = (slice(before, before + size) for before, size in zip(shift, gaps.shape))
     evidence = -_INPUT_RANGE * np.tanh(gaps / _SATURATION)
     inputs = np.stack([evidence, np.ones_like(evidence)], axis=-1, dtype=np.float32)
     outputs, back = _level(np.pad(inputs, [*padding, (0, 0)]), 0, filters)
-    return _BLANK + outputs[*inside, 0], lambda gradient: back(np.pad(gradient, padding)[..., None])
+    return _BLANK + outputs[rows, columns, 0], lambda gradient: back(np.pad(gradient, padding)[..., None])
 
 
 def _weights(weights: np.ndarray) -> np.ndarray:
@@ -104,16 +107,9 @@ def _weights(weights: np.ndarray) -> np.ndarray:
 
 @attrs.frozen(eq=False, repr=False)
 class Context:
-    """A learned network, and the `share` of its context that the field of patterns is given.
-
-    Neighbours' contexts come from the same pixels, which the patterns see too. In full they count twice.
-    """
+    """A learned network."""
 
     weights: np.ndarray = attrs.field(converter=_weights)
-    share: float = attrs.field(default=SHARE, converter=float, validator=attrs.validators.ge(0))
-
-    def added_to(self, gaps: np.ndarray) -> np.ndarray:
-        return gaps + self.share * self.of(gaps)
 
     def of(self, gaps: np.ndarray, views: int = _VIEWS) -> np.ndarray:
         """The context (H, W), as the mean over turned, mirrored and shifted views of the image."""

@@ -1,7 +1,11 @@
-"""Learn the context network from binary maps: crop, turn, add fresh noise, and lower the cross-entropy.
+"""Learn the context network from binary maps: crop, turn, add fresh noise, and raise the likelihood.
 
-With z = gap + context, a pixel is on with probability p = 1 / (1 + e^z). The loss is -ln of the probability
-of its true value x, and its gradient in z is x - p.
+A pixel costs z = gap + context more on than off. The gradient of -ln p(true image) in z is x - p, where x is
+the pixel's true value and p is its probability of being on.
+
+The network first learns alone, which is quick: pixels are then independent, and p = 1 / (1 + e^z). It then
+learns beside the patterns, with p from short chains. Without that second stage the two would count the same
+evidence twice, and restore worse together than either does alone.
 
 Steps follow Muon (Keller Jordan and others): each layer moves along its mean gradient with all singular
 values set to about 1, so that rare directions are learned as fast as common ones.
@@ -15,9 +19,11 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
+import msrf_graph as mg
 from msrf_graph.kernels import in_parallel, one_blas_thread
-from msrf_patterns.context.network import SIZE, Context, filters_of, run
-from msrf_patterns.observations import Noise
+from msrf_patterns.context.network import CONTEXT_SHARE, SIZE, Context, filters_of, run
+from msrf_patterns.factor import Patterns, graph_of
+from msrf_patterns.observations import Noise, with_gaps
 
 _CROPS = 8  # in a step
 _CROP = 96  # pixels across: more than the network sees at once
@@ -25,8 +31,13 @@ _AS_GIVEN = 0.6  # the share of crops under the given noise. The others' evidenc
 _WEAKEST = 0.55
 _STRONGEST = 3.5
 
+_CHAINS = 2  # on each crop
+_BURN_IN = 7
+_SWEEPS = 10
+
 _FIRST_GAIN = 0.6  # of a layer at the start: under 1, as residual layers add up
-_RATE = 0.015
+_RATE_ALONE = 0.015
+_RATE_WITH_PATTERNS = 0.002  # there is less to learn, and the gradient is noisier
 _WARM_UP = 30  # steps, over which the rate rises
 _COOLING = 0.8  # the last share of the steps, over which it falls to 0
 _MOMENTUM = 0.9
@@ -48,6 +59,12 @@ class ContextLearner:
         for filters in filters_of(self.weights):
             filters *= _FIRST_GAIN / math.sqrt(filters[..., 0].size)
         self.velocity = np.zeros_like(self.weights)
+        self.patterns: Patterns | None = None
+
+    def join(self, patterns: Patterns, alone: Context) -> None:
+        """Go on from a network that learned alone, beside the patterns that `restore` will use."""
+        self.patterns = patterns
+        self.weights = alone.weights.astype(np.float32)
 
     @property
     def done(self) -> bool:
@@ -58,9 +75,11 @@ class ContextLearner:
         return Context(self.weights)
 
     def step(self) -> None:
-        rate = _RATE * min(1, (self.taken + 1) / _WARM_UP, (1 - self.taken / self.steps) / _COOLING)
+        rate = _RATE_WITH_PATTERNS if self.patterns else _RATE_ALONE
+        rate *= min(1, (self.taken + 1) / _WARM_UP, (1 - self.taken / self.steps) / _COOLING)
         with one_blas_thread():
-            gradient = sum(in_parallel(partial(self._gradient_of_crop, self.taken), range(_CROPS)))
+            gradients = in_parallel(partial(self._gradient_of_crop, self.taken), range(_CROPS))
+            gradient = np.sum(gradients, axis=0)
             velocity = _MOMENTUM * self.velocity + gradient
             directions = in_parallel(_orthogonal, filters_of(gradient + _MOMENTUM * velocity))
         self.weights = (1 - rate * _DECAY) * self.weights - rate * np.concatenate(directions, axis=None)
@@ -69,11 +88,11 @@ class ContextLearner:
 
     def _gradient_of_crop(self, step: int, crop: int) -> np.ndarray:
         rng = np.random.default_rng([self.seed, step, crop])
-        truth = crop_of(self.maps[rng.integers(len(self.maps))], _CROP, rng)
+        truth = _crop_of(self.maps[rng.integers(len(self.maps))], _CROP, rng)
         noise = self.noises[crop % len(self.noises)]
         if rng.random() > _AS_GIVEN:
             noise = noise.with_evidence_times(math.exp(rng.uniform(math.log(_WEAKEST), math.log(_STRONGEST))))
-        return gradient_of(self.weights, noise.gaps(noise.corrupt(truth, rng)), truth)
+        return gradient_of(self.weights, noise.gaps(noise.corrupt(truth, rng)), truth, self.patterns, rng)
 
     def state(self) -> dict[str, Any]:
         return {"weights": self.weights, "velocity": self.velocity, "taken": self.taken}
@@ -84,15 +103,31 @@ class ContextLearner:
         self.taken = int(state["taken"])
 
 
-def gradient_of(weights: np.ndarray, gaps: np.ndarray, truth: np.ndarray) -> np.ndarray:
-    """The gradient (SIZE,) of one image's cross-entropy."""
+def gradient_of(
+    weights: np.ndarray,
+    gaps: np.ndarray,
+    truth: np.ndarray,
+    patterns: Patterns | None = None,
+    rng: np.random.Generator | None = None,
+) -> np.ndarray:
+    """The gradient (SIZE,) of -ln p(truth)."""
     gradient = np.empty_like(weights)
     context, back = run(gaps, zip(filters_of(weights), filters_of(gradient)))
-    back(truth - expit(-(gaps + context)))
+    if patterns is None:
+        back(truth - expit(-(gaps + context)))
+    else:
+        on = _marginals(patterns, gaps + CONTEXT_SHARE * context, rng)
+        back(CONTEXT_SHARE * (truth - on))
     return gradient
 
 
-def crop_of(image: np.ndarray, side: int, rng: np.random.Generator) -> np.ndarray:
+def _marginals(patterns: Patterns, gaps: np.ndarray, rng: np.random.Generator | None) -> np.ndarray:
+    graph = graph_of(patterns, gaps.shape, with_gaps(gaps))
+    gibbs = mg.Gibbs(_SWEEPS, _BURN_IN, _CHAINS, init=[{"x": gaps < 0}] * _CHAINS, tolerance=math.inf)
+    return mg.marginals(graph, gibbs, rng=rng)["x"][..., 1].astype(gaps.dtype)
+
+
+def _crop_of(image: np.ndarray, side: int, rng: np.random.Generator) -> np.ndarray:
     """A square at a random place, turned and mirrored at random."""
     top, left = (rng.integers(max(size - side, 0) + 1) for size in image.shape)
     crop = image[top : top + side, left : left + side]
