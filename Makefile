@@ -46,7 +46,8 @@ bench: $(VENV)/.bench $(VENV)-pgmax/.ready $(VENV)-ck/.ready
 
 # The shipped contour models, from the BSDS500 training boundaries.
 models: $(VENV)/.base
-	$(VENV)/bin/msrf learn "$(DATA)/bsds/train" --flip 0.2 --gaussian 150 100 40 -o plugins/msrf_patterns/models/posterior.npz
+	$(VENV)/bin/msrf learn "$(DATA)/bsds/train" --flip 0.2 --gaussian 150 100 40 --context 12000 \
+	    -o plugins/msrf_patterns/models/posterior.npz
 	$(VENV)/bin/msrf learn "$(DATA)/bsds/train" --steps 1000 -o plugins/msrf_patterns/models/prior.npz
 
 $(VENV)/bin/pip:

@@ -17,7 +17,6 @@ from typing import Any
 import networkx as nx
 import numpy as np
 from PIL import Image
-from scipy.special import expit
 from sklearn.metrics import average_precision_score
 
 import msrf_graph as mg
@@ -35,7 +34,7 @@ def row(title: str, truths: list[np.ndarray], noise: Noise, infer: Callable[[np.
     """Prints the row, and returns its average precision."""
     noisy = [noise.corrupt(truth, np.random.default_rng(zlib.crc32(truth.tobytes()))) for truth in truths]
     noisy = [image if image.dtype == bool else image.round().clip(0, 255).astype(np.uint8) for image in noisy]
-    infer(noisy[0][:8, :8])  # loads the kernels
+    infer(noisy[0][:15, :15])  # loads the kernels
     start = time.perf_counter()
     found = [np.ravel(infer(image)) for image in noisy]
     seconds = (time.perf_counter() - start) / len(truths)
@@ -59,17 +58,17 @@ def contours(options: argparse.Namespace) -> None:
     model = PatternModel.load(options.model) if options.model else PatternModel.shipped("posterior")
     if options.one_level:
         model = model.one_level()
+    if options.no_context:
+        model = model.without_context()
 
     noises = [*map(Flip, options.flip), *(Gaussian(150, 100, sigma) for sigma in options.sigma)]
     missed = False
     for noise in noises or GOALS:
-        if options.network:
-            row("the network alone", truths, noise, partial(by_network, model, noise))
-            continue
         stated = None if options.estimate else noise
         backend = BACKENDS.get(options.backend)
         infer = partial(restore, noise=stated, model=model, sweeps=options.sweeps, backend=backend)
-        precision = row(f"{options.backend}, {len(model.costs)} levels", truths, noise, infer)
+        kind = "context" if model.context else f"{len(model.costs)} levels"
+        precision = row(f"{options.backend}, {kind}", truths, noise, infer)
         if not noises and options.every == 1 and precision < GOALS[noise]:
             print(f"missed the goal of {GOALS[noise]}")
             missed = True
@@ -79,12 +78,6 @@ def contours(options: argparse.Namespace) -> None:
 def middle(image: np.ndarray, side: int) -> np.ndarray:
     top, left = ((size - side) // 2 for size in image.shape)
     return image[top : top + side, left : left + side]
-
-
-def by_network(model: PatternModel, noise: Noise, image: np.ndarray) -> np.ndarray:
-    """p(pixel on) with no field of patterns."""
-    gaps = noise.gaps(image)
-    return expit(-gaps - model.context.of(gaps))
 
 
 def leaves(options: argparse.Namespace) -> None:
@@ -127,7 +120,7 @@ if __name__ == "__main__":
     parser.add_argument("--backend", default="gibbs", choices=["gibbs", *BACKENDS])
     parser.add_argument("--sweeps", type=int)
     parser.add_argument("--estimate", action="store_true", help="do not tell `restore` the noise")
-    parser.add_argument("--network", action="store_true", help="the context network alone")
+    parser.add_argument("--no-context", action="store_true", help="all levels of patterns, on their own")
     parser.add_argument("--crop", type=int, help="take so many pixels square from the middle of each map")
     parser.add_argument("--flip", type=float, action="append", default=[], help="in place of the two noises")
     parser.add_argument("--sigma", type=float, action="append", default=[], help="likewise")

@@ -221,7 +221,7 @@ model = PatternModel.shipped("posterior")
 posteriors = {
     "Ising": by_ising,
     "1 level": restore(noisy, noise, model=model.one_level(), sweeps=300).image,
-    "4 levels": restore(noisy, noise, model=model, sweeps=300).image,
+    "4 levels": restore(noisy, noise, model=model.without_context(), sweeps=300).image,
 }
 scores = {name: average_precision_score(truth.ravel(), p.ravel()) for name, p in posteriors.items()}
 show({f"{name}: average precision {scores[name]:.2f}": p for name, p in posteriors.items()})
@@ -233,6 +233,18 @@ assert min(scores["1 level"], scores["4 levels"]) > 2 * scores["Ising"]
 # picture cannot measure it: the manual's page of benchmarks compares the two on many. We used short runs
 # here; the default is longer, and gives smoother marginals.
 #
+# So far a pixel's unary cost has depended on that pixel alone. But $y$ is known, so, as in the conditional
+# random fields of lesson 7, a unary cost may be *any* function of $y$, and inference is no harder. The
+# shipped model has a small neural network that looks far around each pixel, and adds what it sees to the
+# pixel's cost. We switched that *context* off above. By default `restore` uses it, with one level of patterns.
+
+# %%
+in_context = restore(noisy, noise, sweeps=300).image
+score = average_precision_score(truth.ravel(), in_context.ravel())
+show({"The truth": truth, f"With the context: average precision {score:.2f}": in_context}, height=4.4)
+assert score > scores["4 levels"]
+
+# %% [markdown]
 # ## Learning the costs
 #
 # Nobody could set 2,048 costs by hand. But the energy is $\theta \cdot \phi$, so lesson 7 gives the gradient

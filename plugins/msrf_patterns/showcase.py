@@ -17,9 +17,10 @@ def _run(figure: "Figure") -> str:
     from skimage.morphology import thin
     from skimage.segmentation import find_boundaries
 
-    truth, noise = thin(find_boundaries(~data.horse(), mode="inner")), Flip(0.2)
+    truth = thin(find_boundaries(~data.horse(), mode="inner"))
+    noise = Flip(0.2)
     noisy = noise.corrupt(truth, np.random.default_rng(0))
-    posterior = restore(noisy, noise, sweeps=500).image
+    posterior = restore(noisy, noise).image
     panels = {
         "A contour": truth,
         "With 20% of its pixels flipped": noisy,
