@@ -71,7 +71,9 @@ def test_distances_and_restore_resume(cli, inputs, monkeypatch):
     assert cli("distances shapes/0 shapes/1 -o d.csv")[0] == 130
     assert cli("distances shapes/0 shapes/1 -o d.csv --resume")[0] == 0
     assert (len(calls), Path("d.csv").read_text()) == (4, whole)
-    notes = [cli(f"restore line.png --flip {rate} --sweeps 5 -o out --resume")[2] for rate in (0.1, 0.1, 0.09)]
+    notes = [
+        cli(f"restore line.png --flip {rate} --sweeps 5 -o out --resume")[2] for rate in (0.1, 0.1, 0.09)
+    ]
     assert ["solved" in note for note in notes] == [True, False, True]
 
 

@@ -109,6 +109,20 @@ def test_a_harmless_difference_is_no_error(image, stated):
     assert seen(image, stated).noise == stated
 
 
+@pytest.mark.parametrize("noise", [Flip(0.001), Flip(0.2), Gaussian(150, 100, 25)])
+def test_a_model_of_lines_refuses_solid_shapes(noise):
+    for stated in (None, noise):
+        with pytest.raises(mg.ModelError, match=r"solid shapes.*learn a model"):
+            restore(noisy(noise, SOLID), stated)
+
+
+def test_a_dense_mesh_of_thin_lines_is_no_solid_shape():
+    mesh = np.zeros((64, 64), bool)
+    mesh[3::6] = mesh[:, 3::6] = True
+    assert seen(noisy(Flip(0.1), mesh)).noise.rate == pytest.approx(0.1, abs=0.02)
+    assert seen(noisy(Gaussian(150, 100, 15), mesh)).noise.on == pytest.approx(100, abs=5)
+
+
 def test_a_photograph_is_not_taken_for_noise():
     with pytest.raises(mg.ModelError, match="for photographs, learn a model"):
         restore(data.camera()[:150, 150:300])

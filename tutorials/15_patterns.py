@@ -236,7 +236,7 @@ assert min(scores["1 level"], scores["4 levels"]) > 2 * scores["Ising"]
 # So far a pixel's unary cost has depended on that pixel alone. But $y$ is known, so, as in the conditional
 # random fields of lesson 7, a unary cost may be *any* function of $y$, and inference is no harder. The
 # shipped model has a small neural network that looks far around each pixel, and adds what it sees to the
-# pixel's cost. We switched that *context* off above. By default `restore` uses it, with one level of patterns.
+# pixel's cost. We switched that *context* off above. `restore` uses it, with one level of patterns.
 
 # %%
 in_context = restore(noisy, noise, sweeps=300).image

@@ -18,6 +18,7 @@ from msrf_patterns.model import PatternModel
 from msrf_patterns.noise_fitting import LEAST_RATE, LEAST_SIGMA
 from msrf_patterns.observations import Flip, Gaussian, Noise, read_binary_or_grey, share_at_ends
 from msrf_patterns.sampling import rough_posterior
+from msrf_patterns.thickness import check_thickness
 
 _FEWEST_PIXELS = 256  # a smaller image neither contradicts a noise nor has a background
 _WINDOW = 512  # pixels across, of the part of a large image to which a noise is fitted
@@ -60,6 +61,7 @@ def sight(image: Source, noise: Noise | None, model: PatternModel, dark: bool | 
         if noise is None:
             noise = _estimate(values, model, dark)
             _check_even(values, noise)
+            check_thickness(_busiest_window(values), noise, model)
         else:
             _check_stated(values, noise, model, dark)
     if isinstance(noise, Gaussian):
@@ -95,6 +97,7 @@ def _check_stated(values: np.ndarray, stated: Noise, model: PatternModel, dark: 
         return
     window = _busiest_window(values)
     fitted = noise_fitting.fit(window, guesses, _TRUST_IN_STATED, partial(rough_posterior, model))
+    check_thickness(window, fitted, model)
     if noise_fitting.disagreement(window, stated, fitted) < _CONTRADICTS:
         return
     likely = _estimate(values, model, dark)  # the fit above is held back by what was stated
