@@ -27,22 +27,10 @@ lint: $(VENV)/.test
 site: $(VENV)/.test
 	$(VENV)/bin/mkdocs build --quiet --strict
 
-# The times are those of compiled kernels, even where the cache starts empty.
-bench: export MSRF_INTERPRET = 0
+# It rewrites the tables of docs/benchmarks.md. ONLY="a b" names some, and RESUME=1 skips those that this source has given.
 bench: $(VENV)/.bench $(VENV)-pgmax/.ready $(VENV)-ck/.ready
-	$(VENV)/bin/python benchmarks/engine.py --data "$(DATA)" --pgmax-python $(VENV)-pgmax/bin/python \
-	    --ck-python $(VENV)-ck/bin/python > bench.md; missed=$$?; \
-	$(VENV)/bin/python benchmarks/uai.py --data "$(DATA)" >> bench.md || missed=1; \
-	for script in hard_map hard_sums counts em hard_mmap joints networks frames saving sequences; do \
-	    $(VENV)/bin/python benchmarks/$$script.py --data "$(DATA)" >> bench.md || missed=1; \
-	done; \
-	for script in hard_map counts; do \
-	    $(VENV)/bin/python benchmarks/$$script.py --data "$(DATA)" --without-solvers >> bench.md || missed=1; \
-	done; \
-	for script in wide cold codes structured sudoku cuts planar; do \
-	    $(VENV)/bin/python benchmarks/$$script.py >> bench.md || missed=1; \
-	done; \
-	cat bench.md; exit $$missed
+	$(VENV)/bin/python benchmarks/page.py $(ONLY) --data "$(DATA)" $(if $(RESUME),--resume) \
+	    --pgmax-python $(VENV)-pgmax/bin/python --ck-python $(VENV)-ck/bin/python
 
 # The shipped contour models, from the BSDS500 training boundaries.
 models: $(VENV)/.base
@@ -57,8 +45,10 @@ $(VENV)/.base: pyproject.toml | $(VENV)/bin/pip
 	$(VENV)/bin/pip install --quiet --editable .
 	touch $@
 
-$(VENV)/.test $(VENV)/.bench: $(VENV)/.%: pyproject.toml | $(VENV)/bin/pip
-	$(VENV)/bin/pip install --quiet --editable ".[$*]"
+$(VENV)/.test: EXTRAS = test
+$(VENV)/.bench: EXTRAS = bench,dask
+$(VENV)/.test $(VENV)/.bench: pyproject.toml | $(VENV)/bin/pip
+	$(VENV)/bin/pip install --quiet --editable ".[$(EXTRAS)]"
 	touch $@ $(VENV)/.base
 
 # The lowest versions that pyproject.toml allows, with the newest of what they and the tests need in turn.

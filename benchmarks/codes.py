@@ -6,7 +6,6 @@ iterations. Exits with 1 if a call with a goal is too slow, or decodes fewer wor
 
 import argparse
 import statistics
-import sys
 import time
 import warnings
 from collections.abc import Callable
@@ -17,6 +16,7 @@ import networkx as nx
 import numpy as np
 from engine import seconds
 from ldpc import BpDecoder, mod2
+from report import finish, goal
 from scipy.sparse import csr_matrix
 from scipy.special import expit
 
@@ -106,7 +106,7 @@ def measure(decode: Callable[[], list[np.ndarray]], sent: np.ndarray, repeats: i
     return statistics.median(times) / len(sent), right
 
 
-def main() -> int:
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--bits", type=int, nargs="+", default=[600, 2400, 9600], help="multiples of 60")
     parser.add_argument("--total", type=int, default=240_000, help="bits in all words of one code")
@@ -119,7 +119,6 @@ def main() -> int:
 
     print(f"| degree | bits | words | ldpc | {' | '.join(call.title for call in CALLS)} |")
     print("|" + "---|" * (4 + len(CALLS)))
-    passed = True
     for degree, noise in NOISE.items():
         for bits in options.bits:
             checks = gallager(bits, degree, rng)
@@ -133,10 +132,10 @@ def main() -> int:
                 cells.append(f"{peer / ours:.1f}x ({right})")
                 if call.goal and (peer / ours < call.goal or right < peer_right):
                     cells[-1] += ", missed"
-                    passed = False
+                    goal(f"{call.title} at degree {degree}, {bits:,} bits", is_met=False)
             print(f"| {' | '.join(cells)} |", flush=True)
-    return 0 if passed else 1
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()
+    finish()

@@ -4,7 +4,6 @@ Each side starts from arrays of costs and weights, and builds its own graph. Nee
 """
 
 import argparse
-import sys
 import time
 from collections.abc import Callable
 from functools import partial
@@ -13,6 +12,7 @@ from typing import NamedTuple
 import maxflow
 import networkx as nx
 import numpy as np
+from report import finish, goal
 from scipy import ndimage, spatial
 from skimage import data, transform
 
@@ -189,14 +189,13 @@ def timed(solve: Callable[[], np.ndarray]) -> tuple[float, np.ndarray]:
     return min(times), answer
 
 
-def main() -> int:
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--backend", default="auto")
     parser.add_argument("--only", default="", help="the problems whose titles hold this text")
     arguments = parser.parse_args()
     ours(denoising("horse", 256, 4, 1.0), arguments.backend)  # loads the kernels
     print("| problem, side, neighbours | msrf-graph | PyMaxflow | speed | energy |\n|---|---|---|---|---|")
-    missed = False
     for title, make in PROBLEMS.items():
         if arguments.only not in title:
             continue
@@ -208,12 +207,13 @@ def main() -> int:
         peer_energy = mg.energy(field, {"x": peer_states})
         same = np.isclose(energy, peer_energy, rtol=1e-10, atol=0)
         speed = peer_seconds / seconds
-        missed |= speed < GOAL or not same
+        goal(title, speed >= GOAL)
+        goal(f"the energy of {title}", same)
         verdict = "the same" if same else f"{energy - peer_energy:+.3g}"
         times = f"{1e3 * seconds:,.1f} ms | {1e3 * peer_seconds:,.1f} ms"
         print(f"| {title} | {times} | {speed:.1f}x | {verdict} |", flush=True)
-    return int(missed)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()
+    finish()

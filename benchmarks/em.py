@@ -6,7 +6,6 @@ log-likelihood of new rows. Exits with 1 unless EM is 20 times as fast, counting
 
 import argparse
 import statistics
-import sys
 import time
 import warnings
 from collections.abc import Callable
@@ -16,6 +15,7 @@ from typing import Any
 import networkx as nx
 import numpy as np
 import pandas as pd
+from report import finish, goal
 
 import msrf_graph as mg
 
@@ -107,15 +107,14 @@ def timed(fit: Callable[..., Tables], truth: nx.Graph, frame: pd.DataFrame) -> t
     return statistics.median(times[1:] or times), tables
 
 
-def report(path: Path, rows: int, missing: float, peers: dict[str, Callable[..., Tables]]) -> bool:
-    """Print a row for each peer. Returns whether the goals are met."""
+def report(path: Path, rows: int, missing: float, peers: dict[str, Callable[..., Tables]]) -> None:
+    """Print a row for each peer."""
     truth = mg.read(path)
     frame = drawn(truth, rows, missing, seed=0)
     new = drawn(truth, NEW_ROWS, 0, seed=1)
     best = mean_log_likelihood(truth, tables_of(truth), new)
     seconds, tables = timed(with_msrf, truth, frame)
     ours = mean_log_likelihood(truth, tables, new)
-    is_met = True
     for peer, fit in peers.items():
         their_seconds, tables = timed(fit, truth, frame)
         theirs = mean_log_likelihood(truth, tables, new)
@@ -123,11 +122,12 @@ def report(path: Path, rows: int, missing: float, peers: dict[str, Callable[...,
         cells = [path.name.partition(".")[0], f"{rows:,}", f"{missing:.0%}", peer]
         cells += [f"{seconds:.3f} s", f"{their_seconds:.3f} s", f"{ratio:.1f}x"]
         print(f"| {' | '.join(cells)} | {ours:.4f} | {theirs:.4f} | {best:.4f} |", flush=True)
-        is_met &= ratio >= (EM_GOAL if missing else COUNTING_GOAL) and ours >= theirs - AS_LIKELY
-    return is_met
+        case = f"beside {peer} on {rows:,} rows of {cells[0]} with {missing:.0%} missing"
+        goal(f"the speed {case}", ratio >= (EM_GOAL if missing else COUNTING_GOAL))
+        goal(f"ln p {case}", ours >= theirs - AS_LIKELY)
 
 
-def main() -> int:
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="its bnlearn/ holds NAME.bif.gz")
     parser.add_argument("--networks", nargs="+", default=["alarm"])
@@ -141,15 +141,14 @@ def main() -> int:
 
     print("| network | rows | missing | peer | ours | theirs | ratio | ln p, ours | theirs | true network |")
     print(f"|{'---|' * 10}")
-    results = []
     for name in options.networks:
         path = options.data / f"bnlearn/{name}.bif.gz"
         if options.rows:
-            results.append(report(path, options.rows, options.missing, {"pyAgrum": with_pyagrum}))
+            report(path, options.rows, options.missing, {"pyAgrum": with_pyagrum})
         for rows in options.complete:
-            results.append(report(path, rows, 0, {"pyAgrum": with_pyagrum, "pgmpy": with_pgmpy}))
-    return 0 if all(results) else 1
+            report(path, rows, 0, {"pyAgrum": with_pyagrum, "pgmpy": with_pgmpy})
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()
+    finish()

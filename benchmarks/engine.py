@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from report import finish, goal, note
 from stereo import energy_of
 
 import msrf_graph as mg
@@ -34,7 +35,7 @@ class Row(NamedTuple):
 
 
 def rows_of(table: str, options: argparse.Namespace, folder: Path) -> Iterator[Row]:
-    def sized(title: str, method: str, kind: str, size: int, *goal: Any, **more: Any) -> Row:
+    def sized(title: str, method: str, kind: str, size: int, *beside: Any, **more: Any) -> Row:
         size, goals = (
             round(size * options.scale),
             {key: more.pop(key) for key in {"seconds", "memory"} & set(more)},
@@ -46,7 +47,7 @@ def rows_of(table: str, options: argparse.Namespace, folder: Path) -> Iterator[R
             "seed": options.seed,
             **more,
         }
-        return Row(title.format(size), job, *goal, **goals)
+        return Row(title.format(size), job, *beside, **goals)
 
     if table == "exact":
         for path in sorted(options.data.glob("bnlearn/*.bif.gz")):
@@ -77,8 +78,8 @@ def rows_of(table: str, options: argparse.Namespace, folder: Path) -> Iterator[R
             )
     for states in (2, 5) * (table in ("bp", "gibbs")):
         title = f"sparse graph, {states} states, {{0:,}} nodes"
-        goal, more = (("PGMax", 5), {}) if table == "bp" else (("THRML", 2), {"sweeps": 1000})
-        yield sized(title, table, f"sparse{states}", 20_000, *goal, **more)
+        beside, more = (("PGMax", 5), {}) if table == "bp" else (("THRML", 2), {"sweeps": 1000})
+        yield sized(title, table, f"sparse{states}", 20_000, *beside, **more)
 
 
 def evidence_rows(path: Path, seed: int, folder: Path) -> str:
@@ -124,8 +125,8 @@ def seconds(value: float) -> str:
     return f"{value:.3g} s" if value >= 0.9995 else f"{1000 * value:.3g} ms"
 
 
-def report(row: Row, pythons: dict[str, str], folder: Path) -> tuple[float | None, bool]:
-    """Print a row. Returns its ratio, and whether the answers agree and the goal is met."""
+def report(row: Row, pythons: dict[str, str], folder: Path) -> float | None:
+    """Print a row, and return its ratio."""
     results, ratio = [ours := run("msrf", sys.executable, row.job, folder)], None
     python = pythons.get(row.peer, sys.executable)
     if row.peer and (theirs := run(SCRIPTS.get(row.peer, "others"), python, row.job, folder)):
@@ -134,7 +135,7 @@ def report(row: Row, pythons: dict[str, str], folder: Path) -> tuple[float | Non
             float(theirs["warm"] / ours["warm"]),
             agreement(row.job, ours["answer"], theirs["answer"]),
         )
-        met, goal = agrees and ratio >= row.ratio, f"{row.ratio}x"
+        met, wanted = agrees and ratio >= row.ratio, f"{row.ratio}x"
         cells = [
             f"{row.peer} {seconds(theirs['warm'])}",
             f"{ratio:.1f}x",
@@ -145,24 +146,25 @@ def report(row: Row, pythons: dict[str, str], folder: Path) -> tuple[float | Non
             ours["warm"] <= row.seconds and ours["peak"] <= row.memory,
             ["out of memory" if row.peer else "-", "-", "-"],
         )
-        goal = (
+        wanted = (
             "-"
             if row.peer
             else seconds(row.seconds)
             if row.seconds < math.inf
             else f"{row.memory / 1e9:g} GB"
         )
-    cells = [row.title, seconds(ours["warm"]), *cells[:2], goal + ", missed" * (not met), cells[2]]
+    cells = [row.title, seconds(ours["warm"]), *cells[:2], wanted + ", missed" * (not met), cells[2]]
     cells += [" / ".join(seconds(result[key]) for result in results) for key in ("build", "first")]
     cells.append(" / ".join(f"{result['peak'] / 1e6:.0f}" for result in results))
     print(
         f"| {' | '.join(cells)} |",
         flush=True,
     )
-    return ratio, met
+    goal(row.title, met)
+    return ratio
 
 
-def main() -> int:
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="holds bnlearn/NAME.bif.gz and stereo/")
     parser.add_argument("--pgmax-python", default=sys.executable, help="the Python of PGMax's environment")
@@ -171,21 +173,20 @@ def main() -> int:
     parser.add_argument("--titled", default="", help="only rows whose title holds this")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies the sides and the node counts")
-    options, passed = parser.parse_args(), True
+    options = parser.parse_args()
     pythons = {"PGMax": options.pgmax_python, "compiled-knowledge": options.ck_python}
     with tempfile.TemporaryDirectory() as folder:
         for table in options.only or TABLES:
             print(f"\n| {table} | ours | peer | ratio | goal | check | build | first call | peak MB |")
             print("|" + "---|" * 9)
             rows = [row for row in rows_of(table, options, Path(folder)) if options.titled in row.title]
-            results = [report(row, pythons, Path(folder)) for row in rows]
-            passed &= all(met for _, met in results)
+            ratios = [report(row, pythons, Path(folder)) for row in rows]
             if table == "exact":
-                mean = statistics.geometric_mean(ratio for ratio, _ in results if ratio)
-                print(f"\nGeometric mean: {mean:.1f}x pyAgrum (goal: 4x).")
-                passed &= mean >= 4
-    return 0 if passed else 1
+                mean = statistics.geometric_mean(ratio for ratio in ratios if ratio)
+                note(f"Geometric mean: {mean:.1f}x pyAgrum (goal: 4x).")
+                goal("the geometric mean", mean >= 4)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()
+    finish()

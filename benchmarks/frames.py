@@ -8,7 +8,6 @@ The goal is twice the speed of the faster peer, with the same answers.
 import argparse
 import gzip
 import logging
-import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -18,6 +17,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyagrum as gum
+from report import finish, goal
 
 import msrf_graph as mg
 
@@ -70,7 +70,7 @@ def timed(function: Callable[..., Any], *arguments: Any, repeats: int = 1) -> tu
     return min(times), np.asarray(result)
 
 
-def main() -> int:
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="the folder that holds bnlearn/")
     parser.add_argument("--short", type=int, default=1000, help="rows for the comparison")
@@ -79,7 +79,6 @@ def main() -> int:
     logging.disable(logging.WARNING)
     print(f"| Network | Rows | predict | pyAgrum | pgmpy | Ratio | Difference | {options.long:,} rows |")
     print("|---" * 8 + "|")
-    missed = False
     for name, node in TARGETS.items():
         path = options.data / "bnlearn" / f"{name}.bif.gz"
         graph = mg.read(path)
@@ -100,9 +99,10 @@ def main() -> int:
                 f"| {name} | {case} | {times} | {ratio:.1f}x | {difference:.0e} | {at_length:.2f} s |",
                 flush=True,
             )
-            missed |= ratio < GOAL or not difference <= TOLERANCE
-    return int(missed)
+            goal(f"{GOAL}x on {name}, {case}", ratio >= GOAL)
+            goal(f"the same answers on {name}, {case}", difference <= TOLERANCE)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()
+    finish()

@@ -7,7 +7,6 @@ timed. dwave-samplers' annealer gets about 5 s for each graph, and then we get h
 import argparse
 import csv
 import math
-import sys
 import time
 import warnings
 from pathlib import Path
@@ -15,6 +14,7 @@ from typing import Any
 
 import networkx as nx
 import numpy as np
+from report import finish, goal, note, row, table
 
 import msrf_graph as mg
 from msrf_graph.backends.shared.backend import Iterative, resolve
@@ -31,11 +31,13 @@ BEST_KNOWN_SHARE = 29 / 32
 MEAN_SHORTFALL = 0.001
 
 
-def solve(field: mg.Field, seconds: float, options: argparse.Namespace) -> tuple[float, float]:
+def solve(
+    field: mg.Field, seconds: float, options: argparse.Namespace, solvers: bool = True
+) -> tuple[float, float]:
     """The energy that this time allows, and the seconds that it really took."""
     start = time.perf_counter()
     if options.backend == "auto":
-        backend = mg.Auto(seconds=seconds, solvers=not options.without_solvers)
+        backend = mg.Auto(seconds=seconds, solvers=solvers and not options.without_solvers)
         return mg.most_probable(field, backend, rng=options.seed).energy, time.perf_counter() - start
     _, named = resolve(options.backend)
     if not isinstance(named, Iterative):
@@ -51,7 +53,7 @@ def solve(field: mg.Field, seconds: float, options: argparse.Namespace) -> tuple
 
 def references(folder: Path, titled: str | None) -> list[dict[str, str]]:
     with (folder / "best.csv").open() as file:
-        return [row for row in csv.DictReader(file) if titled is None or row["name"] == titled]
+        return [each for each in csv.DictReader(file) if titled is None or each["name"] == titled]
 
 
 def uai_model(folder: Path, name: str) -> mg.Field:
@@ -60,27 +62,46 @@ def uai_model(folder: Path, name: str) -> mg.Field:
     return condition(field, mg.read_evidence(evidence, field)[0]) if evidence.exists() else field
 
 
-def competition(options: argparse.Namespace) -> bool:
+def judge(setting: str, values: list[float], rows: list[dict[str, str]]) -> None:
+    in_time = np.array([float(each["best_in_20_s"]) for each in rows])
+    known = np.array([float(each["best_known"]) for each in rows])
+    behind = np.count_nonzero(values < in_time - ROUNDING)
+    reached = np.count_nonzero(values >= known - ROUNDING)
+    passed = np.count_nonzero(values > known + ROUNDING)
+    note(
+        f"{setting.capitalize()}, {reached} of {len(rows)} reach the best known value (goal: 29 of 32), "
+        f"and {passed} pass it.",
+        f"{behind} are behind the best in 20 s (goal: none).",
+    )
+    goal(f"the best known, {setting}", reached / len(rows) >= BEST_KNOWN_SHARE)
+    goal(f"the best in 20 s, {setting}", not behind)
+
+
+def competition(options: argparse.Namespace) -> None:
     folder = options.data / "hard" / "map"
     rows = references(folder, options.titled)
     if not rows:
-        return True
-    print(f"\n| model | log10 weight | seconds | best in 20 s | best known |\n|{'---|' * 5}")
-    behind = 0
-    reached = 0
-    for row in rows:
-        solve(uai_model(folder, row["name"]), WARM_SECONDS, options)  # a copy, since a field remembers plans
-        energy, seconds = solve(uai_model(folder, row["name"]), options.seconds or MAP_SECONDS, options)
-        value = -energy / math.log(10)
-        if value < float(row["best_in_20_s"]) - ROUNDING:
-            behind += 1
-        if value >= float(row["best_known"]) - ROUNDING:
-            reached += 1
-        cells = f"{value:.2f} | {seconds:.1f} | {row['best_in_20_s']} | {row['best_known']}"
-        print(f"| {row['name']} | {cells} |", flush=True)
-    print(f"\nBehind the best in 20 s on {behind} (goal: none).")
-    print(f"At the best known on {reached} of {len(rows)} (goal: 29 of 32).")
-    return not behind and reached / len(rows) >= BEST_KNOWN_SHARE
+        return
+    if options.backend == "auto" and not options.without_solvers:
+        settings = {"with the solvers": True, "without the solvers": False}
+        columns = ["log10 weight", "seconds", "without the solvers", "seconds"]
+    else:
+        settings = {f"by {options.backend} alone": False}
+        columns = ["log10 weight", "seconds"]
+    table("model", *columns, "best in 20 s", "best known")
+    values: dict[str, list[float]] = {setting: [] for setting in settings}
+    for each in rows:
+        cells = []
+        for setting, solvers in settings.items():
+            copy = uai_model(folder, each["name"])  # since a field remembers plans
+            solve(copy, WARM_SECONDS, options, solvers)
+            field = uai_model(folder, each["name"])
+            energy, seconds = solve(field, options.seconds or MAP_SECONDS, options, solvers)
+            values[setting].append(-energy / math.log(10))
+            cells += [f"{values[setting][-1]:.2f}", f"{seconds:.1f}"]
+        row(each["name"], *cells, each["best_in_20_s"], each["best_known"])
+    for setting, own in values.items():
+        judge(setting, own, rows)
 
 
 def cut_model(edges: np.ndarray) -> mg.Field:
@@ -111,22 +132,22 @@ def peer_cut(edges: np.ndarray, seed: int) -> tuple[int, float]:
     return round((edges[:, 2].sum() - samples.first.energy) / 2), seconds
 
 
-def max_cut(options: argparse.Namespace) -> bool:
+def max_cut(options: argparse.Namespace) -> None:
     folder = options.data / "hard" / "gset"
     rows = references(folder, options.titled)
     if not rows:
-        return True
+        return
     columns = (
         "graph | best known | cut | short by | seconds | dwave's cut | its seconds | ours in half of them"
     )
     print(f"\n| {columns} |\n|{'---|' * 8}")
     shortfalls = []
     behind = 0
-    for row in rows:
-        edges = np.loadtxt(folder / f"{row['name']}.txt.gz", int, skiprows=1)
+    for each in rows:
+        edges = np.loadtxt(folder / f"{each['name']}.txt.gz", int, skiprows=1)
         solve(cut_model(edges), WARM_SECONDS, options)
         energy, seconds = solve(cut_model(edges), options.seconds or CUT_SECONDS, options)
-        shortfalls.append(1 + energy / int(row["best_cut"]))
+        shortfalls.append(1 + energy / int(each["best_cut"]))
         peer, peer_seconds = peer_cut(edges, options.seed)
         quick = round(-solve(cut_model(edges), peer_seconds / 2, options)[0])
         if quick < peer:
@@ -134,10 +155,13 @@ def max_cut(options: argparse.Namespace) -> bool:
         cells = (
             f"{-energy:.0f} | {shortfalls[-1]:.3%} | {seconds:.1f} | {peer} | {peer_seconds:.1f} | {quick}"
         )
-        print(f"| {row['name']} | {row['best_cut']} | {cells} |", flush=True)
-    print(f"\nShort by {np.mean(shortfalls):.3%} on average (goal: 0.1%).")
-    print(f"Behind dwave's cut, in half its time, on {behind} (goal: none).")
-    return not behind and bool(np.mean(shortfalls) <= MEAN_SHORTFALL)
+        print(f"| {each['name']} | {each['best_cut']} | {cells} |", flush=True)
+    note(
+        f"The cuts are short of the best known by {np.mean(shortfalls):.3%} on average (goal: 0.1%).",
+        f"In half of dwave's time, {behind} are behind its cut (goal: none).",
+    )
+    goal("the mean shortfall", np.mean(shortfalls) <= MEAN_SHORTFALL)
+    goal("dwave's cut in half its time", not behind)
 
 
 if __name__ == "__main__":
@@ -152,5 +176,7 @@ if __name__ == "__main__":
     options = parser.parse_args()
     warnings.simplefilter("ignore", mg.ConvergenceWarning)
     parts = {"map": competition, "gset": max_cut}
-    met = [part(options) for name, part in parts.items() if options.only in (None, name)]
-    sys.exit(0 if all(met) else 1)
+    for name, part in parts.items():
+        if options.only in (None, name):
+            part(options)
+    finish()

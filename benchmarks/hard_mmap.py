@@ -6,7 +6,6 @@ timed. Each answer is weighed again, as the junction tree's ln Z with its states
 
 import argparse
 import math
-import sys
 import tempfile
 import time
 import warnings
@@ -17,6 +16,7 @@ from typing import Any
 
 import numpy as np
 from hard_map import ROUNDING, WARM_SECONDS, references, uai_model
+from report import finish, goal, note, row, table
 
 import msrf_graph as mg
 from msrf_graph.formats.evidence import parse_query
@@ -32,17 +32,17 @@ OBSERVED_NODES = 5
 SPEEDUP = 2
 
 
-def competition(options: argparse.Namespace) -> bool:
+def competition(options: argparse.Namespace) -> None:
     folder = options.data / "hard" / "mmap"
     rows = references(folder, options.titled)
     print(f"\n| model | log10 weight | at most | seconds | best in 20 s | best known |\n|{'---|' * 6}")
     behind = 0
     reached = 0
     misreported = 0
-    for row in rows:
-        field = uai_model(folder, row["name"])
-        over = parse_query((folder / f"{row['name']}.uai.query").read_text(), len(field.nodes))
-        copy = uai_model(folder, row["name"])  # since a field remembers plans
+    for each in rows:
+        field = uai_model(folder, each["name"])
+        over = parse_query((folder / f"{each['name']}.uai.query").read_text(), len(field.nodes))
+        copy = uai_model(folder, each["name"])  # since a field remembers plans
         mg.most_probable(copy, mg.Auto(seconds=WARM_SECONDS), over=over, rng=options.seed)
         start = time.perf_counter()
         answer = mg.most_probable(field, mg.Auto(seconds=options.seconds), over=over, rng=options.seed)
@@ -52,17 +52,21 @@ def competition(options: argparse.Namespace) -> bool:
         if abs(log_z + answer.energy) > AGREEMENT + 3 * answer.energy_error:
             misreported += 1
         value = log_z / math.log(10)
-        if value < float(row["best_in_20_s"]) - ROUNDING:
+        if value < float(each["best_in_20_s"]) - ROUNDING:
             behind += 1
-        if value >= float(row["best_known"]) - ROUNDING:
+        if value >= float(each["best_known"]) - ROUNDING:
             reached += 1
         bound = "exact" if answer.exact else f"{-answer.lower_bound / math.log(10):.2f}"
-        cells = f"{value:.2f} | {bound} | {seconds:.1f} | {row['best_in_20_s']} | {row['best_known']}"
-        print(f"| {row['name']} | {cells} |", flush=True)
-    print(f"\nBehind the best in 20 s on {behind} (goal: none).")
-    print(f"At the best known on {reached} of {len(rows)} (goal: 13 of 15).")
-    print(f"The energy was misreported on {misreported} (goal: none).")
-    return not behind and not misreported and reached / len(rows) >= BEST_KNOWN_SHARE
+        cells = f"{value:.2f} | {bound} | {seconds:.1f} | {each['best_in_20_s']} | {each['best_known']}"
+        print(f"| {each['name']} | {cells} |", flush=True)
+    note(
+        f"{reached} of {len(rows)} reach the best known value (goal: 13 of 15), "
+        f"and {behind} are behind the best in 20 s (goal: none).",
+        f"{misreported} misreport their energy (goal: none).",
+    )
+    goal("the best known", reached / len(rows) >= BEST_KNOWN_SHARE)
+    goal("the best in 20 s", not behind)
+    goal("the reported energies", not misreported)
 
 
 def solvers_of(path: Path) -> dict[str, Callable[[list[str], dict[str, str]], dict[str, str]]]:
@@ -92,10 +96,11 @@ def solvers_of(path: Path) -> dict[str, Callable[[list[str], dict[str, str]], di
     }
 
 
-def small_queries(options: argparse.Namespace) -> bool:
+def small_queries(options: argparse.Namespace) -> None:
     """Every query has other nodes and other evidence, so no plan serves twice."""
-    print(f"\n| network | ours, ms | pgmpy | pyAgrum | its lazy propagation | worse answers |\n|{'---|' * 6}")
-    is_met = True
+    table(
+        "network", "ours", "pgmpy `map_query`", "pyAgrum, variable elimination", "pyAgrum, lazy propagation"
+    )
     for name in NETWORKS:
         path = options.data / "bnlearn" / f"{name}.bif.gz"
         field = mg.compile(mg.read(path))
@@ -117,11 +122,9 @@ def small_queries(options: argparse.Namespace) -> bool:
             rows = [answer | evidence for answer, (_, evidence) in zip(answers, queries)]
             weights[library] = np.array(mg.log_partition(field, evidence=rows))
         worse = np.count_nonzero(weights["ours"] < np.max(list(weights.values()), axis=0) - AGREEMENT)
-        print(f"| {name} | {' | '.join(f'{each:.2f}' for each in times.values())} | {worse} |", flush=True)
-        is_met &= not worse and SPEEDUP * times["ours"] <= min(
-            times["pgmpy"], times["pyAgrum"], times["lazy"]
-        )
-    return is_met
+        row(name, *(f"{each:.2f}" for each in times.values()))
+        goal(f"the answers on {name}", not worse)
+        goal(f"{SPEEDUP}x on {name}", SPEEDUP * times.pop("ours") <= min(times.values()))
 
 
 if __name__ == "__main__":
@@ -134,5 +137,7 @@ if __name__ == "__main__":
     options = parser.parse_args()
     warnings.simplefilter("ignore", mg.ConvergenceWarning)
     parts = {"competition": competition, "small": small_queries}
-    met = [part(options) for name, part in parts.items() if options.only in (None, name)]
-    sys.exit(0 if all(met) else 1)
+    for name, part in parts.items():
+        if options.only in (None, name):
+            part(options)
+    finish()

@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 
 import networkx as nx
 import numpy as np
+from report import finish, goal, note, row, table
 
 import msrf_graph as mg
 
@@ -25,6 +26,7 @@ LOG_Z_GOAL = 0.05  # nats
 COVERED_GOAL = 0.9  # the share of answers whose true error is under 3 times `.error`
 NEGLIGIBLE = 2e-4  # about the rounding of an official ln Z
 COARSE = 230  # a ln Z from which the official six digits are too few to judge an error by
+QUERIES = {"marginals": "marginals", "log_partition": "ln Z"}
 TOO_WIDE = "relational_4"  # for the junction tree; and its official ln Z does not fit its file
 
 
@@ -154,46 +156,46 @@ def outcomes(problem: Problem, backend: Any, queries: list[str]) -> Iterator[tup
         yield query, outcome
 
 
-def report(problems: Iterator[Problem], backend: Any, queries: list[str]) -> bool:
+def report(problems: Iterator[Problem], backend: Any, queries: list[str]) -> None:
     found: dict[str, dict[str, list[Outcome]]] = defaultdict(lambda: defaultdict(list))
     for problem in problems:
         for query, outcome in outcomes(problem, backend, queries):
             found[problem.family][query].append(outcome)
 
     goals = {"marginals": MARGINALS_GOAL, "log_partition": LOG_Z_GOAL}
-    headings = [f"{query}: error | `.error` | by" for query in queries]
-    print(f"\n| family | models | {' | '.join(headings)} | slowest |\n|{'---|' * (3 + 3 * len(queries))}")
-    passed = True
+    table(
+        "family", "models", *(text for query in queries for text in (f"{QUERIES[query]}: error", "`.error`"))
+    )
     for family, by_query in found.items():
-        cells = [family, str(len(by_query[queries[0]]))]
+        cells = []
         for query, own in by_query.items():
             error = np.mean([outcome.error for outcome in own])
             met = error <= goals[query]
-            passed &= met
+            goal(f"{QUERIES[query]} of {family}", met)
             cells.append(f"{error:.2g}" if met else f"{error:.2g}, missed")
             cells.append(f"{np.mean([outcome.estimate for outcome in own]):.2g}")
-            cells.append(", ".join(sorted({outcome.backend for outcome in own})))
-        slowest = max(outcome.seconds for own in by_query.values() for outcome in own)
-        print(f"| {' | '.join(cells)} | {slowest:.1f} s |")
+        row(family, len(by_query[queries[0]]), *cells)
 
-    print()
+    sentences = []
+    slowest = 0.0
     for query in queries:
         every = [outcome for by_query in found.values() for outcome in by_query[query]]
         covered = sum(outcome.error <= 3 * outcome.estimate + NEGLIGIBLE for outcome in every)
         inflated = sum(outcome.estimate > max(10 * outcome.error, NEGLIGIBLE) for outcome in every)
-        passed &= covered >= COVERED_GOAL * len(every)
-        print(
-            f"- {query}: the true error is under 3 times `.error` on {covered} of {len(every)}, "
+        slowest = max(slowest, *(outcome.seconds for outcome in every))
+        goal(f"`.error` of {QUERIES[query]}", covered >= COVERED_GOAL * len(every))
+        sentences.append(
+            f"For {QUERIES[query]}, the true error is under 3 times `.error` on {covered} of {len(every)}, "
             f"and `.error` is over 10 times too large on {inflated}."
         )
-    return bool(passed)
+    note(*sentences, f"The slowest query took {slowest:.1f} s, with the planning of exact inference.")
 
 
-def main() -> int:
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, help="its uai/ holds NAME.uai.gz, .evid, .MAR and .PR")
     parser.add_argument("--only", choices=("uai", "unseen"))
-    parser.add_argument("--query", choices=("marginals", "log_partition"))
+    parser.add_argument("--query", choices=QUERIES)
     parser.add_argument("--titled", default="", help="only models whose name holds this")
     parser.add_argument("--every", type=int, default=1, help="only every so many of each UAI family")
     parser.add_argument("--backend", help="default: auto, with no exact inference and so no optional solver")
@@ -203,15 +205,14 @@ def main() -> int:
     if options.only != "unseen" and options.data is None:
         parser.error("the UAI models need --data")
     backend = options.backend or mg.Auto(max_work=0, seconds=options.seconds)
-    queries = [options.query] if options.query else ["marginals", "log_partition"]
+    queries = [options.query] if options.query else list(QUERIES)
     warnings.simplefilter("ignore", mg.ConvergenceWarning)
-    passed = True
     if options.only != "unseen":
-        passed &= report(uai(options.data, options.titled, options.every), backend, queries)
+        report(uai(options.data, options.titled, options.every), backend, queries)
     if options.only != "uai":
-        passed &= report(unseen(options.seed, options.titled), backend, queries)
-    return 0 if passed else 1
+        report(unseen(options.seed, options.titled), backend, queries)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()
+    finish()

@@ -9,7 +9,6 @@ import gzip
 import logging
 import re
 import statistics
-import sys
 import tempfile
 import time
 import warnings
@@ -22,6 +21,7 @@ import networkx as nx
 import numpy as np
 import pyagrum as gum
 from pgmpy.inference import VariableElimination
+from report import finish, goal
 
 import msrf_graph as mg
 
@@ -79,8 +79,8 @@ def pyagrum_network(path: Path) -> Any:
         return gum.loadBN(str(plain))
 
 
-def compare(path: Path) -> float:
-    """Prints a row of the table, and returns how many times as fast as the best peer we are."""
+def compare(path: Path) -> None:
+    """Prints a row of the table. Its gain is how many times as fast as the best peer we are."""
     graph = mg.read(path)
     field = mg.compile(graph)
     network = pyagrum_network(path)
@@ -100,7 +100,7 @@ def compare(path: Path) -> float:
         medians.append(1e3 * statistics.median(seconds[1:]))  # the first loads code
     gain = min(medians[1:]) / medians[0]
     print(f"| {path.name.split('.')[0]} | {' | '.join(f'{own:.2f}' for own in medians)} | {gain:.1f} |")
-    return gain
+    goal(f"{GOAL:g}x on {path.name.split('.')[0]}", gain >= GOAL)
 
 
 def chain(steps: int, states: int) -> mg.Field:
@@ -123,7 +123,7 @@ def time_top(alarm: Path) -> None:
         print(f"| {name} | {k:,} | {first:.2f} | {statistics.median(later):.2f} |")
 
 
-def main() -> int:
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="the folder that holds bnlearn/")
     parser.add_argument("networks", nargs="*", default=NETWORKS.split())
@@ -134,10 +134,11 @@ def main() -> int:
     folder = arguments.data / "bnlearn"
     print("| joint (ms) | msrf-graph | pgmpy | pyAgrum, lazy | pyAgrum, elimination | gain |")
     print("|---|---|---|---|---|---|")
-    gains = [compare(folder / f"{name}.bif.gz") for name in arguments.networks]
+    for name in arguments.networks:
+        compare(folder / f"{name}.bif.gz")
     time_top(folder / "alarm.bif.gz")
-    return int(min(gains) < GOAL)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()
+    finish()

@@ -7,19 +7,20 @@ It prints Markdown tables. Shapes are described once, and the splits are trained
 import argparse
 import csv
 import io
-import sys
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 from PIL import Image
+from report import finish, goal, note, row, table
 from shapes import labelled, msrf
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
-from msrf_curve import distances, mean_shape, read_outline
+from msrf_curve import distances, landmarks, mean_shape, read_outline
 from msrf_curve.classification import confidence, model
 from msrf_curve.classification.resolution import DETAILS, Example, Versions
 from msrf_curve.landmarks import normalised
@@ -31,8 +32,6 @@ SWEDISH = "leaves/*/*/*"
 MPEG = "mpeg7/*/*"
 MPEG_REST = "mpeg7-rest/*/*"
 STRANGERS = (0.15, 0.1)  # for each known shape, when the weights are learned: of its kind, and of another
-
-missed = []
 
 
 class Query:
@@ -88,19 +87,6 @@ def answers(classifier: model.ClassModel, shapes: Sequence) -> tuple[np.ndarray,
 
 def auroc(known: Sequence[float], unknown: Sequence[float]) -> float:
     return roc_auc_score([1] * len(known) + [0] * len(unknown), [*known, *unknown])
-
-
-def table(*columns: str) -> None:
-    print(f"\n| {' | '.join(columns)} |\n|{'---|' * len(columns)}")
-
-
-def row(*cells: object) -> None:
-    print(f"| {' | '.join(map(str, cells))} |", flush=True)
-
-
-def goal(name: str, is_met: bool) -> None:
-    if not is_met:
-        missed.append(name)
 
 
 def resolution(data: Path) -> None:
@@ -194,24 +180,23 @@ def swedish(data: Path) -> None:
             accuracies.append(100 * np.mean(answers(classifier, picked(shapes, ~mask))[0] == labels[~mask]))
         row("class model", each, f"{np.mean(accuracies):.2f}", f"{np.std(accuracies):.2f}")
 
+    matrix = distances(labelled(data, SWEDISH)[0])
+    accuracies = []
+    for mask in splits(labels, 25, 50):
+        accuracies.append(100 * np.mean(labels[mask][matrix[~mask][:, mask].argmin(axis=1)] == labels[~mask]))
+    row("nearest neighbour", 25, f"{np.mean(accuracies):.2f}", f"{np.std(accuracies):.2f}")
+
 
 def command(data: Path) -> None:
     text, seconds = msrf("classify", data / "leaves/train", *sorted(data.glob("leaves/val/*")))
     rows = list(csv.DictReader(io.StringIO(text)))
     right = np.mean([Path(each["image"]).parent.name == each["label"] for each in rows])
     sure = np.mean([float(each["confidence"]) for each in rows])
-    print(f"\ntrain/ to val/: {right:.2%} of {len(rows)} right, mean confidence {sure:.2%}, {seconds:.1f} s")
+    note(
+        f"`msrf classify` from `train/` to `val/`: {right:.2%} of {len(rows)} right, "
+        f"mean confidence {sure:.2%}, in {seconds:.0f} s."
+    )
     goal("Swedish leaves", right >= 0.99)
-
-
-def nearest(data: Path) -> None:
-    paths, labels = labelled(data, SWEDISH)
-    matrix = distances(paths)
-    accuracies = []
-    for mask in splits(labels, 25, 50):
-        accuracies.append(100 * np.mean(labels[mask][matrix[~mask][:, mask].argmin(axis=1)] == labels[~mask]))
-    table("method", "scans a species", "accuracy", "deviation over splits")
-    row("nearest neighbour", 25, f"{np.mean(accuracies):.2f}", f"{np.std(accuracies):.2f}")
 
 
 def ends(data: Path) -> None:
@@ -220,29 +205,34 @@ def ends(data: Path) -> None:
     groups = {
         "Kew, tuned on": (picked(kew, ~untuned(species)), species[~untuned(species)]),
         "Kew, held out": (picked(kew, untuned(species)), species[untuned(species)]),
-        "Swedish train/, tuned on": labelled(data, "leaves/train/*/*"),
-        "Swedish val/, held out": labelled(data, "leaves/val/*/*"),
+        "Swedish `train/`, tuned on": labelled(data, "leaves/train/*/*"),
+        "Swedish `val/`, held out": labelled(data, "leaves/val/*/*"),
     }
     rng = np.random.default_rng(0)
-    table("leaves", "scans", "face against their scan", "in species", "of those, warned of", "other warnings")
+    table(
+        "Leaves", "Scans", "Face against their scan", "Without the check", "In species", "Of those, warned of"
+    )
+    means = 0
+    needless = 0
     for name, (paths, labels) in groups.items():
-        found = [facing_backwards(picked(paths, labels == label), rng) for label in np.unique(labels)]
-        counts, warned = map(np.array, zip(*found))
-        row(
-            name,
-            len(paths),
-            counts.sum(),
-            (counts > 0).sum(),
-            warned[counts > 0].sum(),
-            warned[counts == 0].sum(),
-        )
+        scans = [
+            [read_outline(path).line for path in picked(paths, labels == label)]
+            for label in np.unique(labels)
+        ]
+        turned = [[line * np.exp(2j * np.pi * rng.random()) for line in lines] for lines in scans]
+        counts, warned = map(np.array, zip(*map(facing_backwards, scans, turned)))
+        with mock.patch.object(landmarks, "_with_ends_checked", lambda found, *_: found):
+            unchecked = sum(count for count, _ in map(facing_backwards, scans, turned))
+        row(name, len(paths), counts.sum(), unchecked, (counts > 0).sum(), warned[counts > 0].sum())
+        means += len(scans)
+        needless += warned[counts == 0].sum()
+    note(f"{needless} of the {means} means came with a warning with no leaf reversed.")
 
 
-def facing_backwards(paths: list[Path], rng: np.random.Generator) -> tuple[int, bool]:
+def facing_backwards(lines: list[np.ndarray], turned: list[np.ndarray]) -> tuple[int, bool]:
     """How many scans `mean_shape` lays against the rest, and whether it warns that some may be."""
-    lines = [read_outline(path).line for path in paths]
     with warnings.catch_warnings(record=True, action="always") as caught:
-        found = mean_shape([line * np.exp(2j * np.pi * rng.random()) for line in lines], points=1024)
+        found = mean_shape(turned, points=1024)
 
     # The landmarks' long axis is level. Find its direction in each scan, by laying them back on it.
     headings = []
@@ -291,13 +281,11 @@ def evidence(
 
 
 if __name__ == "__main__":
-    parts = {
-        part.__name__: part for part in (resolution, strangers, swedish, command, nearest, ends, weights)
-    }
+    parts = {part.__name__: part for part in (resolution, strangers, swedish, command, ends, weights)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="holds kew/, leaves/, mpeg7/, mpeg7-rest/")
     parser.add_argument("--only", choices=parts, action="append")
     options = parser.parse_args()
     for name in options.only or parts:
         parts[name](options.data)
-    sys.exit(f"missed: {', '.join(missed)}" if missed else 0)
+    finish()

@@ -10,7 +10,6 @@ import argparse
 import gzip
 import logging
 import math
-import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -20,6 +19,7 @@ from typing import Any
 import numpy as np
 import pyagrum as gum
 from pgmpy.sampling import BayesianModelSampling
+from report import finish, goal, row, table
 
 import msrf_graph as mg
 
@@ -77,15 +77,13 @@ def query(graph: Any, theirs: Any) -> tuple[list[float], float]:
     return times, float(np.abs(ours(field) - with_pyagrum()).max())
 
 
-def main() -> int:
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--share", type=float, default=1.0, help="of the usual number of draws")
     options = parser.parse_args()
     logging.disable(logging.WARNING)
-    print("| Network | Draws | sample | pyAgrum | pgmpy | Ratio | Query | compiled | pyAgrum | Difference |")
-    print("|---" * 10 + "|")
-    missed = False
+    table("Network", "Draws", "sample", "pyAgrum", "pgmpy", "Ratio", "Query", "compiled", "pyAgrum")
     for name, usual in DRAWS.items():
         path = options.data / "bnlearn" / f"{name}.bif.gz"
         graph = mg.read(path)
@@ -98,10 +96,11 @@ def main() -> int:
         asking, difference = query(graph, theirs)
         ratio = min(drawing[1:]) / drawing[0]
         cells = [" | ".join(f"{1000 * own:,.1f} ms" for own in times) for times in (drawing, asking)]
-        print(f"| {name} | {n:,} | {cells[0]} | {ratio:.1f}x | {cells[1]} | {difference:.0e} |", flush=True)
-        missed |= ratio < GOAL or not difference <= TOLERANCE
-    return int(missed)
+        row(name, f"{n:,}", cells[0], f"{ratio:.1f}x", cells[1])
+        goal(f"{GOAL}x on {name}", ratio >= GOAL)
+        goal(f"the same answer on {name}", difference <= TOLERANCE)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()
+    finish()

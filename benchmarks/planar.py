@@ -6,11 +6,11 @@ Exits with 1 if an answer is more than 1 nat off, or lies outside its own bounds
 import argparse
 import math
 import sys
-import time
 import warnings
 
 import networkx as nx
 import numpy as np
+from report import finish, goal, row, table
 from scipy import sparse
 from scipy.sparse.linalg import splu
 
@@ -63,32 +63,25 @@ def kac_ward(down: np.ndarray, right: np.ndarray) -> float:
     return spins.size * math.log(2) + np.log(np.cosh(strengths)).sum() + log_determinant / 2
 
 
-def main(options: argparse.Namespace) -> int:
+def main(options: argparse.Namespace) -> None:
     small = couplings(12, "Gaussian", max(options.strengths), options.seed)
     if abs(kac_ward(*small) - mg.log_partition(model(*small), "junction-tree")) > 0.01:
         sys.exit("the determinant is lost in rounding at this strength")
 
-    print("| side | couplings | strength | exact ln Z | off by | error | bounds | backend | seconds |")
-    print("|---" * 9 + "|")
+    table("side", "couplings", "strength", "exact ln Z", "off by", "`.error`", "bounds", "by")
     warnings.simplefilter("ignore", mg.ConvergenceWarning)
-    met = True
     for side in options.sides:
         for kind in ("+-J", "Gaussian"):
             for strength in options.strengths:
                 own = couplings(side, kind, strength, options.seed)
                 exact = kac_ward(*own)
-                start = time.perf_counter()
                 answer = mg.log_partition(model(*own), options.backend, rng=options.seed)
-                seconds = time.perf_counter() - start
                 low, high = answer.lower_bound - exact, answer.upper_bound - exact
-                met &= abs(answer - exact) <= GOAL and low <= 0 <= high
-                print(
-                    f"| {side} | {kind} | {strength:g} | {exact:,.2f} | {answer - exact:+.2f} "
-                    f"| {answer.error:.2f} | {low:+,.0f} to {high:+,.0f} | {answer.backend} "
-                    f"| {seconds:.1f} |",
-                    flush=True,
-                )
-    return 0 if met else 1
+                errors = f"{answer - exact:+.2f}", f"{answer.error:.2f}", f"{low:+,.0f} to {high:+,.0f}"
+                row(side, kind, f"{strength:g}", f"{exact:,.2f}", *errors, answer.backend)
+                case = f"side {side}, {kind}, strength {strength:g}"
+                goal(case, abs(answer - exact) <= GOAL)
+                goal(f"the bounds at {case}", low <= 0 <= high)
 
 
 if __name__ == "__main__":
@@ -97,4 +90,5 @@ if __name__ == "__main__":
     parser.add_argument("--sides", type=int, nargs="+", default=[40, 64, 100])
     parser.add_argument("--strengths", type=float, nargs="+", default=[0.5, 1, 2])
     parser.add_argument("--seed", type=int, default=0)
-    sys.exit(main(parser.parse_args()))
+    main(parser.parse_args())
+    finish()

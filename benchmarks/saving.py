@@ -7,7 +7,6 @@ pgmpy's speed. pickle checks nothing, and reading it can run any code, so it is 
 import argparse
 import gc
 import pickle
-import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -16,6 +15,7 @@ from typing import Any
 
 import networkx as nx
 import numpy as np
+from report import finish, goal
 
 import msrf_graph as mg
 
@@ -76,7 +76,7 @@ def ours_and_pickle(title: str, graph: nx.Graph, folder: Path, repeats: int) -> 
     return times[0], times[1]
 
 
-def main() -> int:
+def main() -> None:
     from pgmpy.readwrite import BIFReader, BIFWriter
 
     parser = argparse.ArgumentParser(description=__doc__)
@@ -105,8 +105,10 @@ def main() -> int:
         peer_write = seconds(lambda: bif.write_text(str(BIFWriter(network))), 1)
         peer_read = seconds(lambda: BIFReader(str(bif)).get_model(), 1)
     print(f"\npgmpy writes munin as BIF in {peer_write:.2f} s, and reads it in {peer_read:.2f} s.")
-    return int(2 * write > peer_write or 2 * read > peer_read)
+    goal("writing twice as fast as pgmpy", 2 * write <= peer_write)
+    goal("reading twice as fast as pgmpy", 2 * read <= peer_read)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()
+    finish()

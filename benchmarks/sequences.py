@@ -5,14 +5,14 @@ import gzip
 import logging
 import multiprocessing
 import statistics
-import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from report import finish, goal, row, table
 
 from msrf_sequence import HMM, ChainCRF
 
@@ -120,21 +120,22 @@ def tagged(train: Any, corpus: Callable[[Path], Corpus], data: Path) -> tuple[fl
     return training, tagging, right, peak
 
 
-def crf_rows(data: Path) -> Iterator[tuple[str, bool]]:
+def compare_crfs(data: Path) -> None:
+    table("Corpus", "Training: ours; crfsuite", "Tagging", "Right", "Peak memory")
     for corpus in letters, chunks:
         with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
             ours = pool.apply(tagged, (train_ours, corpus, data))
             peer = pool.apply(tagged, (train_crfsuite, corpus, data))
         cells = [f"{a:.3g} s; {b:.3g} s; {b / a:.1f}x" for a, b in zip(ours[:2], peer[:2])]
         cells += [f"{ours[2]:.2%}; {peer[2]:.2%}", f"{ours[3] / 1e9:.2f} GB; {peer[3] / 1e9:.2f} GB"]
-        is_fast = min(peer[0] / ours[0], peer[1] / ours[1]) >= GOAL
-        yield (
-            f"| {corpus.__name__} | {' | '.join(cells)} |",
-            is_fast and ours[2] >= peer[2] and ours[3] < MOST_MEMORY,
-        )
+        name = corpus.__name__
+        row(name, *cells)
+        goal(f"{GOAL}x on {name}", min(peer[0] / ours[0], peer[1] / ours[1]) >= GOAL)
+        goal(f"the accuracy on {name}", ours[2] >= peer[2])
+        goal(f"the memory on {name}", ours[3] < MOST_MEMORY)
 
 
-def markov_row(states: int, size: int, count: int, length: int, as_lists: bool = False) -> tuple[str, bool]:
+def markov_row(states: int, size: int, count: int, length: int, as_lists: bool = False) -> None:
     """Both start from the true parameters, so that their answers can be compared."""
     from hmmlearn import hmm
 
@@ -201,37 +202,24 @@ def markov_row(states: int, size: int, count: int, length: int, as_lists: bool =
         met &= bool(agree) and their_time / our_time >= GOAL
     emits = f"{size:,} symbols" if size > 0 else f"Gaussian, D = {-size}"
     data = f"{count:,} x {length:,}{', lists' if as_lists else ''}"
-    return f"| {states} | {emits} | {data} | {' | '.join(cells)} |", met
+    row(states, emits, data, *cells)
+    goal(f"{states} states, {emits}, {data}", met)
 
 
-def main() -> int:
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, help="the folder with sequences/; without it, no CRFs")
     parser.add_argument("--only-crfs", action="store_true")
     arguments = parser.parse_args()
     logging.getLogger("hmmlearn").setLevel(logging.ERROR)
-    tables: list[tuple[list[str], Iterator[tuple[str, bool]]]] = []
     if arguments.data:
-        headings = ["Corpus", "Training: ours; crfsuite", "Tagging", "Right", "Peak memory"]
-        tables.append((headings, crf_rows(arguments.data)))
+        compare_crfs(arguments.data)
     if not arguments.only_crfs:
-        headings = [
-            "States",
-            "Emissions",
-            "Sequences x steps",
-            "EM: ours; beside hmmlearn",
-            "Smoothing",
-            "Viterbi",
-        ]
-        tables.append((headings, (markov_row(*model) for model in MARKOV_MODELS)))
-    missed = False
-    for headings, rows in tables:
-        print(f"\n| {' | '.join(headings)} |\n{'|---' * len(headings)}|")
-        for line, met in rows:
-            print(line, flush=True)
-            missed |= not met
-    return int(missed)
+        table("States", "Emissions", "Sequences x steps", "EM: ours; beside hmmlearn", "Smoothing", "Viterbi")
+        for model in MARKOV_MODELS:
+            markov_row(*model)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()
+    finish()

@@ -9,6 +9,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+from report import finish, goal, note, row, table
 
 from msrf_curve import ShapeIndex, deform, read_outline
 from msrf_curve.deformation import MODELS
@@ -30,45 +31,40 @@ def labelled(data: Path, pattern: str) -> tuple[list[Path], np.ndarray]:
     return paths, np.array([path.parent.name for path in paths])
 
 
-def distances(data: Path, kept: Path) -> bool:
+def distances(data: Path, kept: Path) -> None:
     """Makes the matrix that the next two parts read."""
     paths, _ = labelled(data, "mpeg7*/*/*")
     msrf("distances", *paths[::100], "-o", kept)  # compiles the kernels
     seconds = msrf("distances", *paths, "-o", kept)[1]
     pairs = len(paths) * (len(paths) - 1) / 2
     peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1000
-    print(f"| shapes | ms a pair | peak MB |\n|{'---|' * 3}")
-    print(f"| {len(paths)} | {1000 * seconds / pairs:.2f} | {peak:.0f} |\n")
-    return True
+    note(f"The whole of `msrf distances` takes {1000 * seconds / pairs:.1f} ms a pair, and {peak:.0f} MB.")
 
 
-def retrieval(data: Path, kept: Path) -> bool:
+def retrieval(data: Path, kept: Path) -> None:
     """Bullseye: the shapes of a query's class among its nearest 40, over 20."""
     paths, labels = labelled(data, "mpeg7*/*/*")
     matrix = np.load(kept)
     tuned = np.array([path.parent.parent.name == "mpeg7" for path in paths])
-    groups = {"all": np.ones_like(tuned), "tuned on": tuned, "held out": ~tuned}
+    groups = {"All": np.ones_like(tuned), "Tuned on": tuned, "Held out": ~tuned}
     bullseyes = {}
-    print(f"| queries, each among all {len(paths)} | shapes | bullseye | nearest neighbour |\n|{'---|' * 4}")
+    table(f"Queries, each among all {len(paths):,}", "Shapes", "Bullseye", "Nearest neighbour")
     for name, queries in groups.items():
         same = labels[np.argsort(matrix[queries], axis=1)] == labels[queries, None]
         bullseyes[name] = 100 * same[:, : 2 * CLASS_SIZE].sum(axis=1).mean() / CLASS_SIZE
         neighbour = 100 * same[:, 1].mean()  # the nearest of all is the query itself
-        print(f"| {name} | {queries.sum()} | {bullseyes[name]:.2f} | {neighbour:.2f} |")
-    print()
-    return bullseyes["all"] > SHAPE_TREE
+        row(name, f"{queries.sum():,}", f"{bullseyes[name]:.2f}", f"{neighbour:.2f}")
+    row("The shape tree, as published (Felzenszwalb and Schwartz, 2007)", "1,400", f"{SHAPE_TREE:.2f}", "")
+    goal("the shape tree's bullseye", bullseyes["All"] > SHAPE_TREE)
 
 
-def nearest(data: Path, kept: Path) -> bool:
+def nearest(data: Path, kept: Path) -> None:
     """Every 20th shape as a query among all, against the matrix of `distances`."""
     paths, _ = labelled(data, "mpeg7*/*/*")
     matrix = np.load(kept)
     index = ShapeIndex(paths)
     queries = range(0, len(paths), CLASS_SIZE)
-    missed = 0
-    print(
-        f"| k | shapes matched, of {len(paths)} | neighbours missed | core-seconds a query |\n|{'---|' * 4}"
-    )
+    table("k", "Shapes matched", "Neighbours missed", "Core-seconds a query")
     for k in (5, 20):
         start = time.process_time()
         answers = [index.nearest(paths[query], k) for query in queries]
@@ -76,23 +72,20 @@ def nearest(data: Path, kept: Path) -> bool:
         wanted = np.sort(matrix[queries], axis=1)[:, :k]
         wrong = (np.abs([each.distances for each in answers] - wanted) > 1e-5).sum()
         matched = np.mean([each.matched for each in answers])
-        print(f"| {k} | {matched:.0f} | {wrong} of {wanted.size} | {seconds:.2f} |")
-        missed += wrong
-    print()
-    return not missed
+        row(k, f"{matched:.0f}", f"{wrong} of {wanted.size:,}", f"{seconds:.2f}")
+        goal(f"all of the nearest {k}", not wrong)
 
 
-def drift(data: Path, _kept: Path) -> bool:
+def drift(data: Path, _kept: Path) -> None:
     paths, _ = labelled(data, "mpeg7/*/*")
     outlines = [read_outline(path) for path in paths[::CLASS_SIZE]]
-    print(f"| model | local deformation | drift | least drift on |\n|{'---|' * 4}")
+    table("model", "local deformation", "drift", "least drift on")
     draws = [[deform(outline, 200, model=model, rng=0) for outline in outlines] for model in MODELS]
     local = np.array([[each.local for each in own] for own in draws])
     drifts = np.array([[each.drift for each in own] for own in draws])
     for index, model in enumerate(MODELS):
         wins = f"{(drifts.argmin(axis=0) == index).sum()} of {len(outlines)}"
         print(f"| {model} | {local[index].mean():.3f} | {drifts[index].mean():.3f} | {wins} |")
-    return True
 
 
 if __name__ == "__main__":
@@ -109,5 +102,7 @@ if __name__ == "__main__":
         chosen.add("distances")
     with tempfile.TemporaryDirectory() as folder:
         kept = options.matrix or Path(folder, "matrix.npy")
-        met = [part(options.data, kept) for name, part in parts.items() if name in chosen]
-    sys.exit(not all(met))
+        for name, part in parts.items():
+            if name in chosen:
+                part(options.data, kept)
+    finish()

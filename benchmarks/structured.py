@@ -13,6 +13,7 @@ from typing import Any
 
 import networkx as nx
 import numpy as np
+from report import finish, goal, row, table
 
 import msrf_graph as mg
 
@@ -66,47 +67,41 @@ def seconds(work: Callable[[], Any]) -> float:
     return min(times[1:])
 
 
-def exact() -> bool:
+def exact() -> None:
     queries = {
         "marginals": mg.marginals,
         "ln Z": mg.log_partition,
         "MAP": mg.most_probable,
         f"{DRAWS} draws": partial(mg.sample, n=DRAWS, rng=0),
     }
-    print(f"Exact on {EXACT_ARITY:,} variables, in ms from the graph (goal: {1000 * EXACT_SECONDS:.0f})")
-    print(" " * 24 + "".join(f"{name:>12}" for name in queries))
-    met = True
+    table(f"exact on {EXACT_ARITY:,} variables, ms", *queries)
     for name, make in MODELS.items():
         graph = make(EXACT_ARITY)
         times = [seconds(partial(query, graph)) for query in queries.values()]
-        good = max(times) <= EXACT_SECONDS and all(query(graph).exact for query in queries.values())
-        print(f"{name:24}" + "".join(f"{1000 * each:12.1f}" for each in times), "" if good else "MISSED")
-        met = met and good
-    return met
+        row(name, *(f"{1000 * each:.1f}" for each in times))
+        goal(
+            f"exact, {name}",
+            max(times) <= EXACT_SECONDS and all(query(graph).exact for query in queries.values()),
+        )
 
 
-def growth() -> bool:
+def growth() -> None:
     solvers = {
         "BP, sum": partial(mg.marginals, backend=mg.LoopyBP(iterations=STEPS, tolerance=0)),
         "BP, max": partial(mg.most_probable, backend=mg.LoopyBP(iterations=STEPS, tolerance=0)),
         "Gibbs": partial(mg.marginals, backend=mg.Gibbs(sweeps=STEPS, burn_in=0), rng=0),
     }
-    print(f"{STEPS} iterations or sweeps, in ms, and the exponent of their growth (goal: {MOST_GROWTH})")
-    print(" " * 33 + "".join(f"{arity:10,}" for arity in ARITIES))
-    met = True
+    table(f"{STEPS} iterations or sweeps, ms", "by", *(f"{arity:,}" for arity in ARITIES), "exponent")
     for name, make in MODELS.items():
         fields = [mg.compile(make(arity)) for arity in ARITIES]
         for method, solve in solvers.items():
             times = [seconds(partial(solve, field)) for field in fields]
             exponent = math.log(times[-1] / times[-2]) / math.log(ARITIES[-1] / ARITIES[-2])
-            good = exponent <= MOST_GROWTH
-            columns = "".join(f"{1000 * each:10.1f}" for each in times)
-            print(f"{name:24}{method:9}{columns}{exponent:8.2f}", "" if good else "MISSED", flush=True)
-            met = met and good
-    return met
+            row(name, method, *(f"{1000 * each:.1f}" for each in times), f"{exponent:.2f}")
+            goal(f"growth, {name}, {method}", exponent <= MOST_GROWTH)
 
 
-def others() -> bool:
+def others() -> None:
     """Figures that have no goal."""
     rng = np.random.default_rng(0)
     formula = independent(np.zeros((2500, 2)))
@@ -132,13 +127,14 @@ def others() -> bool:
         "AllDifferent of 100: BP's marginals": partial(mg.marginals, assignments[100], "loopy-bp"),
         "AllDifferent of 1,000: exact MAP": partial(mg.most_probable, assignments[1000]),
     }
+    table("with no goal", "ms")
     for name, work in works.items():
-        print(f"{name:56}{1000 * seconds(work):10.1f} ms", flush=True)
-    return True
+        row(name, f"{1000 * seconds(work):.1f}")
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", mg.ConvergenceWarning)
     parts = {"exact": exact, "growth": growth, "others": others}
-    results = [parts[name]() for name in sys.argv[1:] or parts]
-    sys.exit(0 if all(results) else 1)
+    for name in sys.argv[1:] or parts:
+        parts[name]()
+    finish()

@@ -15,6 +15,7 @@ from functools import partial
 
 import networkx as nx
 import numpy as np
+from report import finish, goal
 
 import msrf_graph as mg
 
@@ -109,7 +110,7 @@ def mean_seconds(solve: Solve, puzzles: list[np.ndarray]) -> float:
     return statistics.mean(times)
 
 
-def main() -> int:
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--disguises", type=int, default=9, help="of each puzzle")
     parser.add_argument("--encoding", choices=ENCODINGS, action="append", help="only these of the peer's")
@@ -128,18 +129,17 @@ def main() -> int:
         "| puzzle | MAP, 81 nodes | MAP, array node | marginals | pytoulbar2 | its encoding | ratio | goal |"
     )
     print("|" + "---|" * 8)
-    passed = True
     for name, original in originals.items():
         puzzles = [original, *(disguised(original, rng) for _ in range(options.disguises))]
         nodes, array, marginals = (mean_seconds(solve, puzzles) for solve in ours)
         peer, encoding = min((mean_seconds(solve, puzzles), encoding) for encoding, solve in theirs.items())
         ratio = peer / max(nodes, array)
-        passed &= ratio >= GOAL
+        goal(name, ratio >= GOAL)
         times = " | ".join(f"{1000 * seconds:.3g} ms" for seconds in (nodes, array, marginals, peer))
-        goal = f"{GOAL:g}x" if ratio >= GOAL else f"{GOAL:g}x, missed"
-        print(f"| {name} | {times} | {encoding} | {ratio:.1f}x | {goal} |", flush=True)
-    return 0 if passed else 1
+        verdict = f"{GOAL:g}x" if ratio >= GOAL else f"{GOAL:g}x, missed"
+        print(f"| {name} | {times} | {encoding} | {ratio:.1f}x | {verdict} |", flush=True)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()
+    finish()

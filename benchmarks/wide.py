@@ -1,23 +1,15 @@
-"""Every query on every backend, over unlike models; then the readers and commands. Prints Markdown tables."""
+"""Every query on every backend, over unlike models. Prints a Markdown table."""
 
-import argparse
 import copy
-import os
-import subprocess
-import sys
-import tempfile
 import time
 import warnings
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import networkx as nx
 import numpy as np
 from engine import seconds
-from PIL import Image
-from skimage import data, segmentation
 from with_msrf import image
 
 import msrf_graph as mg
@@ -91,54 +83,6 @@ def queries() -> None:
         print(f"| {title} | {timed(partial(mg.compile, graph))} | {' | '.join(cells)} |", flush=True)
 
 
-def commands() -> None:
-    """A first use starts from an empty cache of kernels."""
-    horse = ~data.horse()
-    with tempfile.TemporaryDirectory() as folder:
-        os.chdir(folder)
-        mg.write(declared(nx.cycle_graph(5), 3), "small.uai")
-        mg.write(declared(nx.path_graph(100_000), 4, True), "large.uai")
-        for name, pixels in {
-            "a/horse": horse,
-            "b/line": segmentation.find_boundaries(horse),
-            "b/half": horse[:, :200],
-        }.items():
-            Path("shapes", name).parent.mkdir(parents=True, exist_ok=True)
-            Image.fromarray(pixels).save(f"shapes/{name}.png")
-        Image.fromarray(data.coffee()).save("photo.png")
-        print("\n| command | first use | second use |\n|---|---|---|")
-        python = [sys.executable, "-c", "import msrf_graph"]
-        print(f"| `import msrf_graph` | | {timed(partial(subprocess.run, python, check=True))} |")
-        for index, line in enumerate(COMMANDS):
-            environment = os.environ | {"NUMBA_CACHE_DIR": f"{folder}/cache{index}", "MSRF_INTERPRET": ""}
-            command, cells = [sys.executable, "-m", "msrf_graph", *line.split()], []
-            for _ in range(2):
-                start = time.perf_counter()
-                notes = subprocess.run(command, env=environment, check=True, capture_output=True).stderr
-                cells.append(
-                    f"{time.perf_counter() - start:.1f} s" + ", compiles" * bool(cells and b"compil" in notes)
-                )
-            print(f"| `msrf {line}` | {' | '.join(cells)} |", flush=True)
-
-
-COMMANDS = [
-    "solve small.uai",
-    "solve large.uai",
-    "compare small.uai --task map",
-    "group shapes/a/horse.png photo.png",
-    "detect shapes/a/horse.png photo.png",
-    "distances shapes/a shapes/b",
-    "classify shapes shapes/a",
-    "restore shapes/b/line.png --flip 0.2 --sweeps 100 -o out",
-    "learn shapes/b --steps 10 -o model.npz",
-    "demo",
-]
-
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=["queries", "commands"])
-    only = parser.parse_args().only
     warnings.simplefilter("ignore", mg.ConvergenceWarning)
-    for part in (queries, commands):
-        if only in (None, part.__name__):
-            part()
+    queries()
