@@ -9,7 +9,9 @@ over a wide window, and adds to each a *context*: what the patterns, on their ow
 Gaps are in nats under any noise, so one network serves flips and Gaussian noise alike.
 
     layers     convolutions, and back-propagation through them
-    network    the U-Net
+    unet       a U-Net of those layers
+    muon       the steps by which one is learned
+    network    the U-Net that reads gaps
     training   its learning, from maps under fresh noise
 """
 

@@ -1,11 +1,8 @@
 """A U-Net, from the gaps of an image to the context of each pixel.
 
-A level halves its input's size, refines it, adds what the next level makes of it, refines it again, and
-returns to the size that it was given. The numbers below are part of the pattern model's file format.
+The sizes below are part of the pattern model's file format.
 """
 
-import math
-from collections.abc import Iterator
 from functools import partial
 
 import attrs
@@ -13,79 +10,28 @@ import numpy as np
 
 import msrf_graph as mg
 from msrf_graph.kernels import in_parallel, one_blas_thread
-from msrf_patterns.context.layers import Back, convolve, fold, refine, unfold
+from msrf_patterns.context.layers import Back
+from msrf_patterns.context.unet import Filters, UNet
 from msrf_patterns.tiles import tiles_of
 
-LEVELS = ((40, 2), (64, 2), (64, 1))  # channels; residual layers on each side of the next level
-PERIOD = 2 ** len(LEVELS)  # the side of a coarsest pixel
+# The inputs are the evidence, and ones that mark what is inside the image.
+UNET = UNet(inputs=2, levels=((40, 2), (64, 2), (64, 1)))
+PERIOD = UNET.period
+SHAPES = UNET.shapes
+SIZE = UNET.size
+filters_of = UNET.filters_of
 
 # A pixel's gap gets this share of its context, and the patterns keep this share of their costs. Both are
 # under 1, as each knows much of what the other does. Stronger patterns mix too slowly for short chains.
 CONTEXT_SHARE = 0.6
 PATTERNS_SHARE = 0.65
 
-_INPUTS = 2  # the evidence, and ones that mark what is inside the image
 _SATURATION = 4.0  # nats: beyond them a pixel is as good as known, and tells its neighbours no more
 _INPUT_RANGE = 3.0  # gives the evidence of heavy noise a size of about 1
 _BLANK = 5.0  # the context before learning, in nats: about one pixel in 150 is on
 VIEWS = 8  # the rotations and mirror images of a square
 _REACH = 56  # pixels: no input from further away affects an output
 _TILE = 384  # with its margins it takes about 200 MB on each thread
-
-Filters = Iterator[tuple[np.ndarray, np.ndarray | None]]
-"""Each layer's filters in turn, with the place for their gradient."""
-
-
-def _filter_shapes() -> list[tuple[int, ...]]:
-    """(side, side, channels in, channels out) of each layer, in the order in which they run."""
-    down: list[tuple[int, ...]] = []
-    up: list[tuple[int, ...]] = []
-    side = 3
-    inputs = _INPUTS
-    outputs = 1
-    for channels, layers in LEVELS:
-        residual = [(3, 3, channels, channels)] * layers
-        down += [(side, side, 4 * inputs, channels), *residual]
-        up = [*residual, (1, 1, channels, 4 * outputs), *up]
-        side = 1  # the finer level has already looked around
-        inputs = outputs = channels
-    return down + up
-
-
-SHAPES = _filter_shapes()
-SIZE = sum(map(math.prod, SHAPES))
-
-
-def filters_of(weights: np.ndarray) -> list[np.ndarray]:
-    """Each layer's filters, as views of all the `weights` (SIZE,)."""
-    ends = np.cumsum([math.prod(shape) for shape in SHAPES])
-    return [flat.reshape(shape) for flat, shape in zip(np.split(weights, ends[:-1]), SHAPES)]
-
-
-def _level(image: np.ndarray, depth: int, filters: Filters) -> tuple[np.ndarray, Back]:
-    """One level of the U, with all that are coarser."""
-    _, layers = LEVELS[depth]
-    image, back = convolve(fold(image), *next(filters))
-    backs = [unfold, back]
-    for _ in range(layers):
-        image, back = refine(image, *next(filters))
-        backs.append(back)
-    if depth + 1 < len(LEVELS):
-        coarser, back_through_coarser = _level(image, depth + 1, filters)
-        image = image + coarser
-        backs.append(lambda above: above + back_through_coarser(above))
-    for _ in range(layers):
-        image, back = refine(image, *next(filters))
-        backs.append(back)
-    image, back = convolve(image, *next(filters))
-    backs += [back, fold]
-
-    def back_through_all(gradient: np.ndarray) -> np.ndarray:
-        for back in reversed(backs):
-            gradient = back(gradient)
-        return gradient
-
-    return unfold(image), back_through_all
 
 
 def run(gaps: np.ndarray, filters: Filters, shift: tuple[int, int] = (0, 0)) -> tuple[np.ndarray, Back]:
@@ -94,7 +40,7 @@ def run(gaps: np.ndarray, filters: Filters, shift: tuple[int, int] = (0, 0)) -> 
     rows, columns = (slice(before, before + size) for before, size in zip(shift, gaps.shape))
     evidence = -_INPUT_RANGE * np.tanh(gaps / _SATURATION)
     inputs = np.stack([evidence, np.ones_like(evidence)], axis=-1, dtype=np.float32)
-    outputs, back = _level(np.pad(inputs, [*padding, (0, 0)]), 0, filters)
+    outputs, back = UNET.run(np.pad(inputs, [*padding, (0, 0)]), filters)
     return _BLANK + outputs[rows, columns, 0], lambda gradient: back(np.pad(gradient, padding)[..., None])
 
 

@@ -6,9 +6,6 @@ the pixel's true value and p is its probability of being on.
 The network first learns alone, which is quick: pixels are then independent, and p = 1 / (1 + e^z). It then
 learns beside the patterns, with p from short chains. Without that second stage the two would count the same
 evidence twice, and restore worse together than either does alone.
-
-Steps follow Muon (Keller Jordan and others): each layer moves along its mean gradient with all singular
-values set to about 1, so that rare directions are learned as fast as common ones.
 """
 
 import math
@@ -21,7 +18,8 @@ from scipy.special import expit
 
 import msrf_graph as mg
 from msrf_graph.kernels import in_parallel, one_blas_thread
-from msrf_patterns.context.network import CONTEXT_SHARE, SIZE, Context, filters_of, run
+from msrf_patterns.context import muon
+from msrf_patterns.context.network import CONTEXT_SHARE, UNET, Context, filters_of, run
 from msrf_patterns.factor import Patterns, graph_of
 from msrf_patterns.observations import Noise, with_gaps
 
@@ -35,15 +33,9 @@ _CHAINS = 2  # on each crop
 _BURN_IN = 7
 _SWEEPS = 10
 
-_FIRST_GAIN = 0.6  # of a layer at the start: under 1, as residual layers add up
 _RATE_ALONE = 0.015
 _RATE_WITH_PATTERNS = 0.002  # there is less to learn, and the gradient is noisier
-_WARM_UP = 30  # steps, over which the rate rises
-_COOLING = 0.8  # the last share of the steps, over which it falls to 0
-_MOMENTUM = 0.9
 _DECAY = 0.02
-_NEWTON_SCHULZ = (3.4445, -4.775, 2.0315)  # Muon's odd polynomial, which carries (0, 1] close to 1
-_NEWTON_SCHULZ_STEPS = 5
 
 
 class ContextLearner:
@@ -55,9 +47,7 @@ class ContextLearner:
         self.steps = steps
         self.seed = seed
         self.taken = 0
-        self.weights = np.random.default_rng(seed).standard_normal(SIZE, np.float32)
-        for filters in filters_of(self.weights):
-            filters *= _FIRST_GAIN / math.sqrt(filters[..., 0].size)
+        self.weights = UNET.first_weights(np.random.default_rng(seed))
         self.velocity = np.zeros_like(self.weights)
         self.patterns: Patterns | None = None
 
@@ -76,13 +66,11 @@ class ContextLearner:
 
     def step(self) -> None:
         rate = _RATE_WITH_PATTERNS if self.patterns else _RATE_ALONE
-        rate *= min(1, (self.taken + 1) / _WARM_UP, (1 - self.taken / self.steps) / _COOLING)
+        rate *= muon.schedule(self.taken, self.steps)
         with one_blas_thread():
-            gradients = in_parallel(partial(self._gradient_of_crop, self.taken), range(_CROPS))
-            gradient = np.sum(gradients, axis=0)
-            velocity = _MOMENTUM * self.velocity + gradient
-            directions = in_parallel(_orthogonal, filters_of(gradient + _MOMENTUM * velocity))
-        self.weights = (1 - rate * _DECAY) * self.weights - rate * np.concatenate(directions, axis=None)
+            gradient = np.sum(in_parallel(partial(self._gradient_of_crop, self.taken), range(_CROPS)), axis=0)
+            direction, velocity = muon.direction(UNET, gradient, self.velocity)
+        self.weights = (1 - rate * _DECAY) * self.weights - rate * direction
         self.velocity = velocity
         self.taken += 1
 
@@ -134,14 +122,3 @@ def _crop_of(image: np.ndarray, side: int, rng: np.random.Generator) -> np.ndarr
     if rng.random() < 0.5:
         crop = crop.T
     return np.rot90(crop, int(rng.integers(4)))
-
-
-def _orthogonal(filters: np.ndarray) -> np.ndarray:
-    """The filters as a matrix with a column an output, and with singular values of about 1."""
-    matrix = filters.reshape(-1, filters.shape[-1])
-    matrix = matrix / (np.linalg.norm(matrix) + np.finfo(np.float32).tiny)
-    linear, cubic, quintic = _NEWTON_SCHULZ
-    for _ in range(_NEWTON_SCHULZ_STEPS):
-        gram = matrix.T @ matrix
-        matrix = linear * matrix + matrix @ (cubic * gram + quintic * gram @ gram)
-    return matrix
