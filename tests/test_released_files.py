@@ -72,6 +72,24 @@ def test_a_pattern_model_learned_from_pairs():
     assert found.image == pytest.approx(np.array(recorded_on_one_level), abs=ROUNDING)
 
 
+def test_a_pattern_model_of_photographs_version_2():
+    model = PatternModel.load(RELEASED.with_name("patterns-2") / "photographs.npz")
+    assert model.about.startswith("learned from 3 labelled photographs; held-out F1 0.976 with")
+    assert fingerprint(model.costs) == "f8763070581da1da"
+
+    rows, columns = np.mgrid[:40, :40]
+    line = np.abs(rows - columns // 2 - 10) < 2
+    grain = np.dstack([(7 * rows**2 + factor * columns**2 + rows * columns) % 23 for factor in (3, 4, 5)])
+    photograph = (200 - 40 * line[..., None] + grain).astype(np.uint8)
+    recorded_gaps = [35.35, 31.21, 25.36, -22.13, -30.43, -6.5, 27.77, 36.18, 37.28]
+    assert model.evidence.gaps(photograph)[16:25, 20] == pytest.approx(recorded_gaps, abs=0.02)
+    assert np.array_equal(restore(photograph, model=model).image > 0.5, line)
+
+    recorded = [[0, 0, 0], [0, 0, 0], [0.9991, 0.998, 0.9901], [0.6736, 0.9905, 1]]
+    found = restore(photograph[18:22, 19:22], model=model, backend="enumerate")
+    assert found.image == pytest.approx(np.array(recorded), abs=0.002)  # the networks work in 32 bits
+
+
 def flower(*lobes):
     """An outline with this many lobes or, given two counts, one that is halfway between them."""
     angles = np.linspace(0, 2 * np.pi, 300)

@@ -50,7 +50,7 @@ def learn(
     wear: Annotated[
         float | None, typer.Option(help="The share of each map that is rubbed out first.")
     ] = None,
-    steps: Annotated[int | None, typer.Option(min=1, help="Of the prior. Each moves 16 chains.")] = None,
+    steps: Annotated[int | None, typer.Option(min=1, help="How long to learn. Each moves 16 chains.")] = None,
     plot: Annotated[
         Path | None, typer.Option(metavar="FILE.png", help="Draw the commonest patterns, data beside model.")
     ] = None,

@@ -24,6 +24,7 @@ _NEAR = 3  # pixels at scale 1. Most mistakes are made this near to a curve,
 _NEAR_SHARE = 0.6  # so this share of the pixels is drawn there
 _PHOTOGRAPH_DECAY, _MAP_DECAY = 0.03, 0.15  # of the networks' weights
 _MOST_COLOUR = 1.6  # Colour is scaled at random up to this. It differs more between photographs than within
+_LEAST_COLOUR = 0.05  # Less is only a tint. A network would magnify it, and then be misled by real colour
 
 
 def fit_stage(
@@ -38,7 +39,9 @@ def fit_stage(
     ]
     table, on, folds = map(np.concatenate, zip(*in_parallel(lambda job: _measure(*job), jobs)))
     if reads_photographs:
-        table[:, :COLOURS] *= rng.uniform(0, _MOST_COLOUR, (len(table), 1))
+        colours = table[:, :COLOURS]
+        colours[:, colours.std(axis=0) < _LEAST_COLOUR] = 0
+        colours *= rng.uniform(0, _MOST_COLOUR, (len(table), 1))
     decay = _PHOTOGRAPH_DECAY if reads_photographs else _MAP_DECAY
     seeds = rng.integers(1 << 31, size=FOLDS).tolist()
     return tuple(batches.together(partial(_fit_without, table, on, folds, decay, seeds), range(FOLDS)))

@@ -2,7 +2,7 @@
 
 The first stage reads the photograph. Each later one reads only the map that the last one drew, and so learns
 what curves look like whatever their colour: it fills gaps and rubs out specks. A stage is the mean of several
-networks, one for each fold of the examples.
+networks, one for each fold of the examples. The last stage's map is averaged with that of the U-Nets, if any.
 """
 
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ from scipy import special
 import msrf_graph as mg
 from msrf_graph.kernels import in_parallel
 from msrf_imaging.reading.files import Source, read_contrast
-from msrf_patterns.photographs import features, lighting
+from msrf_patterns.photographs import features, lighting, unets
 from msrf_patterns.photographs.network import HIDDEN, Network
 from msrf_patterns.photographs.reading import read_probabilities
 from msrf_patterns.photographs.window import Tile, tiles, with_margin
@@ -43,12 +43,16 @@ class Detector:
     has_surround: bool
     """Whether wide black regions at the border lie outside the view. If not, they are ordinary ground."""
     stages: tuple[tuple[Network, ...], ...] = ()
+    unet_weights: tuple[np.ndarray, ...] = ()
 
     def log_odds(self, image: Source) -> np.ndarray:
-        seen = self.look(read_probabilities(image) if self.mix is None else read_contrast(image))
+        first = self.look(read_probabilities(image) if self.mix is None else read_contrast(image))
+        last = first
         for networks in self.stages:
-            seen = self.apply(networks, seen)
-        return seen.planes
+            last = self.apply(networks, last)
+        if not self.unet_weights:
+            return last.planes
+        return self.with_unets(self.unet_weights, first, last).planes
 
     def look(self, image: np.ndarray) -> Seen:
         """What the first stage reads."""
@@ -85,11 +89,25 @@ class Detector:
         in_parallel(fill, tiles(log_odds.shape))
         return Seen(log_odds, seen.outside)
 
+    def unet_inputs(self, first: Seen) -> np.ndarray:
+        assert self.mix is not None
+        return unets.inputs_of(first.planes, first.outside, self.mix, self.scale)
+
+    def with_unets(self, weights: Sequence[np.ndarray], first: Seen, last: Seen) -> Seen:
+        """The mean of the `last` stage's map, and of what these U-Nets make of the `first` stage's input."""
+        inputs = self.unet_inputs(first)
+        theirs = np.mean([unets.log_odds(own, inputs, last.outside.shape) for own in weights], axis=0)
+        log_odds = (last.planes + theirs.clip(-SURE, SURE)) / 2
+        log_odds[last.outside] = -SURE
+        return Seen(log_odds, last.outside)
+
     def arrays(self) -> dict[str, np.ndarray]:
         arrays = {"scale": np.array(self.scale), "has_surround": np.array(self.has_surround)}
         arrays["stages"] = np.array(len(self.stages))
         if self.mix is not None:
             arrays["mix"] = self.mix
+        if self.unet_weights:
+            arrays["unets"] = np.array(self.unet_weights, np.float16)
         for stage, networks in enumerate(self.stages):
             for depth, layers in enumerate(zip(*(network.layers for network in networks))):
                 arrays[f"layer_{stage}_{depth}"] = np.array(layers)
@@ -111,7 +129,10 @@ class Detector:
                 for depth in range(len(sizes) - 1)
             ]
             stages.append(tuple(map(Network, zip(*layers))))
-        return cls(scale, mix, bool(arrays["has_surround"]), tuple(stages))
+        unet_weights = _numbers(arrays.get("unets", np.empty(0))).reshape(-1, unets.SHAPE.size)
+        if len(unet_weights) and mix is None:
+            raise ValueError("it has U-Nets, and does not read photographs")
+        return cls(scale, mix, bool(arrays["has_surround"]), tuple(stages), tuple(unet_weights))
 
 
 def _numbers(array: np.ndarray) -> np.ndarray:

@@ -23,7 +23,7 @@ class Curves:
 
     detector: Detector
     threshold: float
-    """The log-odds above which F1 was highest."""
+    """The log-odds above which a pixel is best called on, for F1."""
     weight: float
     """Of the log-odds, beside the pattern costs."""
     without_prior: Score

@@ -48,19 +48,24 @@ MAP_FEATURES = 69
 
 def of_photograph(channels: np.ndarray, mix: np.ndarray, chosen: np.ndarray, scale: float) -> np.ndarray:
     """Features (n, F) of flattened channels with a margin. Curves are clearest in their `mix` (3,)."""
-    red, green, blue = np.broadcast_to(channels, (3, *channels.shape[1:]))
-    plane = mix[0] * red + mix[1] * green + mix[2] * blue
+    plane, red_or_blue, green_or_not = contrast_and_colours(channels, mix)
     grain = plane - ndimage.gaussian_filter(plane, 1.5 * scale)
     features = []
     for other, sigmas in [
-        (red - blue, _COLOUR_SIGMAS),
-        (green - (red + blue) / 2, _COLOUR_SIGMAS),
+        (red_or_blue, _COLOUR_SIGMAS),
+        (green_or_not, _COLOUR_SIGMAS),
         (np.abs(plane), _TEXTURE_SIGMAS),
         (np.abs(grain), _TEXTURE_SIGMAS),
     ]:
         window = Window(other, chosen, scale)
         features += [window.filtered(window.gaussian(sigma)) for sigma in sigmas]
     return _table(features + _shapes(Window(plane, chosen, scale), _ON_PHOTOGRAPHS))
+
+
+def contrast_and_colours(channels: np.ndarray, mix: np.ndarray) -> list[np.ndarray]:
+    """The plane in which curves are clearest, and two of colour, which are 0 for a grey photograph."""
+    red, green, blue = np.broadcast_to(channels, (3, *channels.shape[1:]))
+    return [mix[0] * red + mix[1] * green + mix[2] * blue, red - blue, green - (red + blue) / 2]
 
 
 def of_map(log_odds: np.ndarray, chosen: np.ndarray, scale: float) -> np.ndarray:

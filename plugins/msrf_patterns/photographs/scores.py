@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage
+from scipy import ndimage, special
 
 
 class Score(NamedTuple):
@@ -42,3 +42,15 @@ def best_threshold(values: np.ndarray, on: np.ndarray) -> float:
     f1 = 2 * np.cumsum(on[order]) / (np.arange(1, len(on) + 1) + on.sum())
     last = f1.argmax()
     return float(values[order[last : last + 2]].mean())
+
+
+def steady_threshold(log_odds: np.ndarray, on: np.ndarray) -> float:
+    """The mean of two estimates of the threshold that will be best for F1 on new images.
+
+    F1 has a flat top, so the threshold that is best on a few examples is much a matter of chance. If the
+    log-odds were calibrated, the best would be where the probability is half of that F1.
+    """
+    observed = best_threshold(log_odds, on)
+    found = log_odds >= observed
+    half_f1 = np.sum(found & on) / (found.sum() + on.sum())
+    return float(observed + special.logit(half_f1)) / 2

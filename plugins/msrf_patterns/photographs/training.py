@@ -14,16 +14,17 @@ from msrf_imaging.batch.journal import digest
 from msrf_imaging.reading.files import Source
 from msrf_patterns.factor import Patterns
 from msrf_patterns.model import MAX_LEVELS, PatternModel
-from msrf_patterns.photographs import cross_fitting, prior
+from msrf_patterns.photographs import cross_fitting, prior, unet_fitting
 from msrf_patterns.photographs.detector import Detector
 from msrf_patterns.photographs.evidence import SWEEPS, Curves
-from msrf_patterns.photographs.examples import prepare
+from msrf_patterns.photographs.examples import Example, prepare
 from msrf_patterns.photographs.reading import read_pairs
-from msrf_patterns.photographs.scores import Score, best_threshold, score
+from msrf_patterns.photographs.scores import Score, score, steady_threshold
 from msrf_patterns.restoration import restore
 
 STEPS = 400
 _SINGLE_SHARE = 0.4  # of the steps
+_UNET_STEPS = 3.75  # of each U-Net, for one of the prior
 _STAGE_STEPS = 200  # A stage, or the trial, takes about as long as so many steps. It is for the progress bar
 _HARM = 0.003  # to F1. A prior that does more is weakened,
 _DOUBLINGS = 2  # by doubling the weight of the evidence, up to so many times
@@ -51,6 +52,8 @@ class PhotographTraining:
         self._seed = int(np.random.default_rng(rng).integers(1 << 62))
         self._detector, self._examples = prepare(labels, images, are_photographs, self._rng(0))
         self._stages = 2 if are_photographs else 1
+        most = round(_UNET_STEPS * steps) if are_photographs else 0
+        self._unet_steps = unet_fitting.steps_for(self._examples, self._detector.scale, most)
         first = max(1, round(steps * _SINGLE_SHARE))
         self._steps = {1: steps} if levels == 1 else {1: first, levels: max(1, steps - first)}
         """For the model of each number of levels."""
@@ -60,6 +63,7 @@ class PhotographTraining:
         contents = [digest(own.seen.planes.tobytes(), own.labels.tobytes(2)) for own in self._examples]
         self._saved: dict[str, Any] = {"fingerprint": digest(self._steps, self._seed, self._about, *contents)}
         self.total = (self._stages + 1) * _STAGE_STEPS + sum(self._steps.values())
+        self.total += len(unet_fitting.HELD_OUT) * self._unet_steps
         """How many times `run` yields."""
         self.model: PatternModel
         """After `run`."""
@@ -75,17 +79,20 @@ class PhotographTraining:
             self._saved |= {name: Patterns(own).costs for name, own in arrays.items() if "costs" in name}
 
     def run(self, checkpoint: Path | None = None) -> Generator[None, None, None]:
-        yield from self._fit_detector(checkpoint)
+        photographs = self._examples
+        yield from self._fit_stages(checkpoint)
+        if self._unet_steps:
+            yield from self._fit_unets(photographs, checkpoint)
         log_odds = np.concatenate([own.seen.planes[own.known] for own in self._examples])
         on = np.concatenate([own.on[own.known] for own in self._examples])
 
         # Likelihood makes the samples' area the labels'. So the prior is fitted at the threshold that gives
         # this area, where it has no bias to undo, and is then used at the one that is best for F1.
         yield from self._fit_prior(float(np.quantile(log_odds, 1 - on.mean())), checkpoint)
-        self._try_out(best_threshold(log_odds, on))
+        self._try_out(steady_threshold(log_odds, on))
         yield from repeat(None, _STAGE_STEPS)
 
-    def _fit_detector(self, checkpoint: Path | None) -> Iterator[None]:
+    def _fit_stages(self, checkpoint: Path | None) -> Iterator[None]:
         for stage in range(self._stages):
             if stage == len(self._detector.stages):
                 networks = cross_fitting.fit_stage(self._detector, self._examples, self._rng(1, stage))
@@ -94,6 +101,23 @@ class PhotographTraining:
             networks = self._detector.stages[stage]
             self._examples = cross_fitting.held_out(self._detector, networks, self._examples)
             yield from repeat(None, _STAGE_STEPS)
+
+    def _fit_unets(self, photographs: list[Example], checkpoint: Path | None) -> Iterator[None]:
+        for number, fold in enumerate(unet_fitting.HELD_OUT):
+            if number < len(self._detector.unet_weights):
+                yield from repeat(None, self._unet_steps)
+                continue
+            fitting = unet_fitting.Fitting(self._detector, photographs, fold, self._seed + fold)
+            yield from fitting.run(self._unet_steps)
+            weights = fitting.weights.astype(np.float16)  # as a file keeps them
+            self._detector = attrs.evolve(
+                self._detector, unet_weights=(*self._detector.unet_weights, weights)
+            )
+            self._save(checkpoint)
+        self._examples = [
+            unet_fitting.held_out(self._detector, first, last)
+            for first, last in zip(photographs, self._examples)
+        ]
 
     def _fit_prior(self, threshold: float, checkpoint: Path | None) -> Iterator[None]:
         """One level first, and then all levels, which start from it."""
