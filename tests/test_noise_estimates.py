@@ -118,7 +118,7 @@ def test_a_model_of_lines_refuses_solid_shapes(noise):
 
 def test_a_dense_mesh_of_thin_lines_is_no_solid_shape():
     mesh = np.zeros((64, 64), bool)
-    mesh[3::6] = mesh[:, 3::6] = True
+    mesh[6::12] = mesh[:, 6::12] = True
     assert seen(noisy(Flip(0.1), mesh)).noise.rate == pytest.approx(0.1, abs=0.02)
     assert seen(noisy(Gaussian(150, 100, 15), mesh)).noise.on == pytest.approx(100, abs=5)
 

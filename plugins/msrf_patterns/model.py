@@ -10,7 +10,7 @@ import numpy as np
 import msrf_graph as mg
 from msrf_graph import files
 from msrf_imaging.batch.journal import digest
-from msrf_patterns.context.network import CONTEXT_SHARE, PATTERNS_SHARE, VIEWS, Context
+from msrf_patterns.context.network import CONTEXT_SHARE, PATTERNS_SHARE, Context
 from msrf_patterns.evidence import Evidence
 from msrf_patterns.factor import Patterns
 from msrf_patterns.grey_levels import GreyLevels
@@ -65,12 +65,12 @@ class PatternModel:
         costs = PATTERNS_SHARE * self.single_costs
         return Patterns(costs[None], proposal=costs)
 
-    def field_of(self, gaps: np.ndarray, views: int = VIEWS) -> tuple[Patterns, np.ndarray]:
+    def field_of(self, gaps: np.ndarray) -> tuple[Patterns, np.ndarray]:
         """The patterns and the gaps (H, W) under which an image is restored, from its pixels' own gaps."""
         if min(gaps.shape) < _SMALL:
             return self.factor, gaps
         if self.context:
-            return self.factor_beside_context, gaps + CONTEXT_SHARE * self.context.of(gaps, views)
+            return self.factor_beside_context, gaps + CONTEXT_SHARE * self.context.of(gaps)
         if len(self.costs) == 1:
             return self.factor, gaps
         blended = (1 - self.blend) * self.costs

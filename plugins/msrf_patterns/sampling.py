@@ -50,8 +50,7 @@ def prepared(gibbs: mg.Gibbs, patterns: Patterns, gaps: np.ndarray, rng: np.rand
 
 def rough_posterior(model: PatternModel, gaps: np.ndarray) -> np.ndarray:
     """p(pixel on), given each pixel's own gap, in a fraction of a second."""
-    patterns, gaps = model.field_of(gaps, views=1)
-    return _on_one_level(patterns, gaps, _CHAINS, _ROUGH_SWEEPS, np.random.default_rng(0))["x"][..., 1]
+    return _on_one_level(model.factor, gaps, _CHAINS, _ROUGH_SWEEPS, np.random.default_rng(0))["x"][..., 1]
 
 
 def draws(

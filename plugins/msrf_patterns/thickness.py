@@ -24,7 +24,7 @@ def check_thickness(values: np.ndarray, noise: Noise, model: PatternModel) -> No
     """`noise` is the one that was fitted to these `values`."""
     if model.single_costs[_ALL_ON] - model.single_costs[0] < _DEAR:
         return
-    posterior = rough_posterior(model.without_context(), noise.gaps_of(values))
+    posterior = rough_posterior(model, noise.gaps_of(values))
     if _lost_pixels(values, noise, posterior) > max(_MOST_LOST * posterior.sum(), _FEWEST_LOST):
         raise mg.ModelError(
             "it has solid shapes or thick strokes, and the model knows only thin lines; "

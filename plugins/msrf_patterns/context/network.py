@@ -29,7 +29,7 @@ PATTERNS_SHARE = 0.65
 _SATURATION = 4.0  # nats: beyond them a pixel is as good as known, and tells its neighbours no more
 _INPUT_RANGE = 3.0  # gives the evidence of heavy noise a size of about 1
 _BLANK = 5.0  # the context before learning, in nats: about one pixel in 150 is on
-VIEWS = 8  # the rotations and mirror images of a square
+_VIEWS = 8  # the rotations and mirror images of a square
 _REACH = 56  # pixels: no input from further away affects an output
 _TILE = 384  # with its margins it takes about 200 MB on each thread
 
@@ -57,7 +57,7 @@ class Context:
 
     weights: np.ndarray = attrs.field(converter=_weights)
 
-    def of(self, gaps: np.ndarray, views: int = VIEWS) -> np.ndarray:
+    def of(self, gaps: np.ndarray, views: int = _VIEWS) -> np.ndarray:
         """The context (H, W), as the mean over turned, mirrored and shifted views of the image."""
         filters = filters_of(self.weights.astype(np.float32))
         context = np.empty(gaps.shape, np.float32)
