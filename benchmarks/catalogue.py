@@ -42,6 +42,23 @@ TABLES = {
     "unlike": Table("wide.py"),
     "commands": Table("cold.py"),
     "cluster": Table("cluster.py"),
+    "ethz": Table(
+        "ethz.py --data DIR",
+        one_thread=True,
+        variants=(
+            "",
+            "--photographs",
+            "--hide either",
+            "--hide either --seed 1",
+            "--hide either --levels 1",
+            "--hide either --occluder",
+            "--detect",
+            "--method paper",
+        ),
+    ),
+    "horses": Table("ethz.py --data DIR --horses", one_thread=True),
+    "ablation": Table("ethz_weights.py --data DIR", one_thread=True),
+    "negatives": Table("negatives.py --data DIR", one_thread=True),
     "retrieval": Table("shapes.py --data DIR --only retrieval --only nearest", one_thread=True),
     "kew": Table("leaves.py --data DIR --only resolution"),
     "strangers": Table("leaves.py --data DIR --only strangers"),
@@ -49,4 +66,17 @@ TABLES = {
     "classify": Table("leaves.py --data DIR --only command", one_thread=True),
     "mean-shape": Table("leaves.py --data DIR --only ends"),
     "drift": Table("shapes.py --data DIR --only drift"),
+    "restoration": Table("patterns.py --data DIR", one_thread=True),
+    "restoration-variants": Table(
+        "patterns.py --data DIR --every 10 --crop 160 --flip 0.2 --sigma 40",
+        one_thread=True,
+        variants=("", "--estimate", "--no-context", "--one-level", "--backend loopy-bp"),
+    ),
+    "long-run": Table(
+        "patterns.py --data DIR --every 10 --crop 160 --flip 0.2 --no-context --sweeps 20000", one_thread=True
+    ),
+    "large-image": Table("patterns.py --data DIR --tile 5 --sweeps 30 --flip 0.2", one_thread=True),
+    "silhouettes": Table("patterns.py --data DIR --leaves", one_thread=True),
+    "photographs": Table("photographs.py --data DIR", one_thread=True),
+    "forest": Table("photographs.py --data DIR --forest", one_thread=True),
 }

@@ -1,4 +1,4 @@
-"""`group` or `detect` on the ETHZ Shape Classes, or on INRIA Horses. Prints a row of a Markdown table.
+"""`group` or `detect` on the ETHZ Shape Classes, or on INRIA Horses. Prints a Markdown table of one row.
 
 Every drawing is sought in every image. A detection is right at a box IoU of 0.5, once for each true box.
 The figure is the detection rate at 0.4 false positives an image, and its mean over the classes.
@@ -6,7 +6,6 @@ Horses are sought with scikit-image's silhouette and its mirror image, in the ph
 """
 
 import argparse
-import sys
 import time
 import warnings
 from collections.abc import Sequence
@@ -16,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 from occlusion import DIRECTIONS, hide
 from PIL import Image
+from report import finish, goal, row, table
 from skimage.data import horse
 
 import msrf_graph as mg
@@ -156,16 +156,29 @@ def main() -> None:
         rates.append(detection_rate(truths, right))
         reported.append(right[passing].sum() / sum(map(len, truths)))
         false.append((~right[passing]).sum() / len(pictures))
-    print(f"| {' | '.join(models)} | mean | seconds | rate at default threshold | its false positives |")
-    cells = [*(f"{rate:.2f}" for rate in rates), f"{np.mean(rates):.3f}", f"{np.mean(seconds):.2f}"]
-    span = f"{min(false):.2f} to {max(false):.2f}"
-    print(f"| {' | '.join(cells)} | {np.mean(reported):.2f} | {np.mean(false):.3f} ({span}) |")
-    if not options.detect and options.method == "default" and options.levels == 2:
-        rate, kept, most = GOALS["horses" if options.horses else "hidden" if options.hide else "ethz"]
-        if np.mean(rates) < rate or np.mean(reported) < kept or np.mean(false) > most:
-            sys.exit(
-                f"missed the goal: {rate}, and {kept} at the default with {most} false positives or fewer"
-            )
+    table(*models, "mean", "at the default threshold", "its false positives (by class)", "seconds")
+    row(
+        *(f"{rate:.2f}" for rate in rates),
+        f"{np.mean(rates):.3f}",
+        f"{np.mean(reported):.3f}",
+        f"{np.mean(false):.3f} ({min(false):.2f} to {max(false):.2f})",
+        f"{np.mean(seconds):.2f}",
+    )
+    if task := _task_with_goals(options):
+        rate, kept, most = GOALS[task]
+        goal(f"a rate of {rate}", np.mean(rates) >= rate)
+        goal(f"{kept} at the default threshold", np.mean(reported) >= kept)
+        goal(f"at most {most} false positives", np.mean(false) <= most)
+    finish()
+
+
+def _task_with_goals(options: argparse.Namespace) -> str | None:
+    """The goals are for `group` as it comes."""
+    if options.detect or options.method != "default" or options.levels != 2 or options.occluder:
+        return None
+    if options.horses:
+        return "horses"
+    return "hidden" if options.hide else "ethz"
 
 
 if __name__ == "__main__":

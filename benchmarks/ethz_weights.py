@@ -242,12 +242,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help=DATA_HELP)
     parser.add_argument("--fields", nargs="+", choices=FIELDS, default=list(FIELDS), help="by default, all")
+    parser.add_argument("--weights", action="store_true", help="also print the weights to ship")
     options = parser.parse_args()
     models, pictures = load(options.data)
     horse, horses = load_horses(options.data)
     models |= horse
     searches = search_all(all_trials(pictures, horses), options.fields, models)
     print_ablation(searches)
+    if not options.weights:
+        return
     models |= other_drawings(options.data)
     shipped = [field for field in SHIPPED if field in searches]
     for field, few in search_all(few_trials(models, pictures, horses), shipped, models).items():

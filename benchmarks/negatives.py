@@ -5,10 +5,10 @@ on a random draw of the images without horses, and false positives are counted i
 """
 
 import argparse
-import sys
 from pathlib import Path
 
 import numpy as np
+from report import finish, goal, row, table
 from skimage import data
 
 from msrf_append import ShapeModel, group
@@ -50,13 +50,13 @@ def main() -> None:
         return np.mean(np.array(true[views]) >= least), np.mean(passed)
 
     default, count = MIN_SCORES["default"], len(false[1])
-    print("| Views | Horses found at the default threshold | False positives an image |\n|---|---|---|")
+    table("Views", "Horses found at the default threshold", "False positives an image")
     for views in true:
-        print("| {} | {:.2f} | {:.3f} |".format(views, *rates(views, default, np.arange(count))))
+        recall, rate = rates(views, default, np.arange(count))
+        row(views, f"{recall:.2f}", f"{rate:.3f}")
 
-    print("\n| Views | Negatives | Horses found | False positives an image | In 9 draws of 10 |")
-    print("|---|---|---|---|---|")
-    rng, missed = np.random.default_rng(0), False
+    table("Views", "Negatives", "Horses found", "False positives an image", "In 9 draws of 10")
+    rng = np.random.default_rng(0)
     for views, size in [(1, 3), (1, 10), (1, 20), (1, 40), (3, 40)]:
         results = []
         for _ in range(DRAWS):
@@ -66,9 +66,9 @@ def main() -> None:
             results.append(rates(views, threshold.min_score, others))
         recall, rate = np.mean(results, axis=0)
         low, high = np.percentile(np.array(results)[:, 1], [5, 95])
-        print(f"| {views} | {size} | {recall:.2f} | {rate:.3f} | {low:.2f} to {high:.2f} |")
-        missed |= rate > LEEWAY * FALSE_POSITIVES
-    sys.exit(int(missed))
+        row(views, size, f"{recall:.2f}", f"{rate:.3f}", f"{low:.2f} to {high:.2f}")
+        goal("the rate that was asked for", rate <= LEEWAY * FALSE_POSITIVES)
+    finish()
 
 
 if __name__ == "__main__":

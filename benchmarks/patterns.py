@@ -1,11 +1,10 @@
-"""Restoration of the BSDS500 validation boundaries, and segmentation of noisy leaves. Prints Markdown rows.
+"""Restoration of the BSDS500 validation boundaries, and segmentation of noisy leaves. Prints a Markdown table.
 
 Average precision is over all pixels of all images, with no tolerance.
 """
 
 import argparse
 import resource
-import sys
 import time
 import warnings
 import zlib
@@ -17,6 +16,7 @@ from typing import Any
 import networkx as nx
 import numpy as np
 from PIL import Image
+from report import finish, goal, row, table
 from sklearn.metrics import average_precision_score
 
 import msrf_graph as mg
@@ -30,7 +30,7 @@ GOALS: dict[Noise, float] = {Flip(0.2): 0.86, Gaussian(150, 100, 40): 0.82}
 BACKENDS = {"loopy-bp": mg.LoopyBP(100), "relaxation": mg.Relaxation(100)}
 
 
-def row(title: str, truths: list[np.ndarray], noise: Noise, infer: Callable[[np.ndarray], Any]) -> float:
+def judge(title: str, truths: list[np.ndarray], noise: Noise, infer: Callable[[np.ndarray], Any]) -> float:
     """Prints the row, and returns its average precision."""
     noisy = [noise.corrupt(truth, np.random.default_rng(zlib.crc32(truth.tobytes()))) for truth in truths]
     noisy = [image if image.dtype == bool else image.round().clip(0, 255).astype(np.uint8) for image in noisy]
@@ -43,9 +43,9 @@ def row(title: str, truths: list[np.ndarray], noise: Noise, infer: Callable[[np.
         average_precision_score(np.concatenate(flat[::n]), np.concatenate(found[::n])) for n in (1, 5)
     )
     wrong = np.mean((np.concatenate(found) > 0.5) != np.concatenate(flat))
-    scores = f"{on_all:.4f} | {on_fifth:.4f} | {wrong:.3%}"
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000
-    print(f"| {title} | {noise} | {len(truths)} | {scores} | {seconds:.1f} | {peak:.0f} |", flush=True)
+    scores = f"{on_all:.3f}", f"{on_fifth:.3f}", f"{wrong:.3%}"
+    row(title, noise.describe(), len(truths), *scores, f"{seconds:.1f}", f"{peak:.0f}")
     return float(on_all)
 
 
@@ -62,17 +62,14 @@ def contours(options: argparse.Namespace) -> None:
         model = model.without_context()
 
     noises = [*map(Flip, options.flip), *(Gaussian(150, 100, sigma) for sigma in options.sigma)]
-    missed = False
     for noise in noises or GOALS:
         stated = None if options.estimate else noise
         backend = BACKENDS.get(options.backend)
         infer = partial(restore, noise=stated, model=model, sweeps=options.sweeps, backend=backend)
         kind = "context" if model.context else f"{len(model.costs)} levels"
-        precision = row(f"{options.backend}, {kind}", truths, noise, infer)
-        if not noises and options.every == 1 and precision < GOALS[noise]:
-            print(f"missed the goal of {GOALS[noise]}")
-            missed = True
-    sys.exit(missed)
+        precision = judge(f"{options.backend}, {kind}", truths, noise, infer)
+        if not noises and options.every == 1:
+            goal(f"an AP of {GOALS[noise]}", precision >= GOALS[noise])
 
 
 def middle(image: np.ndarray, side: int) -> np.ndarray:
@@ -105,10 +102,10 @@ def leaves(options: argparse.Namespace) -> None:
         graph = graph_of(ising.factors[0], image.shape, with_gaps(noise.gaps(image)))
         return mg.marginals(graph, "gibbs", rng=0)["x"][..., 1]
 
-    row("Ising", truths, noise, by_ising)
+    judge("Ising", truths, noise, by_ising)
     model = learn(known, noise=noise, steps=600)
     for own in (model.one_level(), model):
-        row(f"{len(own.costs)} levels", truths, noise, partial(restore, noise=noise, model=own, sweeps=500))
+        judge(f"{len(own.costs)} levels", truths, noise, partial(restore, noise=noise, model=own, sweeps=500))
 
 
 if __name__ == "__main__":
@@ -127,7 +124,9 @@ if __name__ == "__main__":
     parser.add_argument("--every", type=int, default=1, help="take every nth map")
     parser.add_argument("--tile", type=int, default=1, help="one large image: the first map, n by n times")
     warnings.simplefilter("ignore", mg.ConvergenceWarning)
-    print("| method | noise | images | AP | AP on every fifth | wrong pixels | seconds an image | peak MB |")
-    print("|" + "---|" * 8)
     arguments = parser.parse_args()
+    table(
+        "method", "noise", "images", "AP", "AP on every fifth", "wrong pixels", "seconds an image", "peak MB"
+    )
     (leaves if arguments.leaves else contours)(arguments)
+    finish()

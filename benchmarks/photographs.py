@@ -5,7 +5,6 @@ Pieces are 8-connected. Times are processor seconds. No setting was tuned on the
 """
 
 import argparse
-import sys
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -13,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from report import finish, goal, row, table
 from skimage.feature import multiscale_basic_features
 from sklearn.ensemble import RandomForestClassifier
 
@@ -43,7 +43,7 @@ def read(folder: Path, part: slice) -> tuple[Images, Images]:
     return [read_image(path) for path in paths], labels
 
 
-def row(
+def judge(
     title: str, find: Callable[[np.ndarray], Any], inputs: Images, labels: Images, learning: str
 ) -> float:
     """Prints the row, and returns its F1."""
@@ -52,10 +52,7 @@ def row(
     seconds = (time.process_time() - start) / len(inputs)
     f1, pieces, true_pieces = score(found, labels)
     mean = np.mean([score([on], [own]).f1 for on, own in zip(found, labels)])
-    print(
-        f"| {title} | {f1:.3f} | {mean:.3f} | {pieces} | {true_pieces} | {learning} | {seconds:.1f} |",
-        flush=True,
-    )
+    row(title, f"{f1:.3f}", f"{mean:.3f}", pieces, true_pieces, learning, f"{seconds:.1f}")
     return f1
 
 
@@ -63,9 +60,8 @@ def ours(title: str, examples: dict[str, Any], inputs: Images, labels: Images) -
     start = time.process_time()
     model: Any = learn(**examples)
     learning = f"{time.process_time() - start:.0f}"
-    print(title, model.about, file=sys.stderr)
-    row(f"{title}, evidence alone", model.evidence.probabilities, inputs, labels, "")
-    return row(
+    judge(f"{title}, evidence alone", model.evidence.probabilities, inputs, labels, "")
+    return judge(
         f"{title}, with the prior", lambda image: restore(image, model=model), inputs, labels, learning
     )
 
@@ -96,7 +92,7 @@ def threshold_of(probabilities: Images, labels: Images) -> float:
     return best_threshold(np.concatenate(known), np.concatenate([np.ma.compressed(own) for own in labels]))
 
 
-def main() -> int:
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="has vessels/ and cracks/")
     parser.add_argument("--sets", nargs="+", choices=GOALS, default=list(GOALS))
@@ -104,26 +100,24 @@ def main() -> int:
     parser.add_argument("--forest", action="store_true", help="start from a random forest's probabilities")
     options = parser.parse_args()
 
-    print("| Method | F1 | Mean F1 of an image | Pieces | True pieces | Learning, s | An image, s |")
-    print("|---|---|---|---|---|---|---|")
-    missed = False
+    table("Method", "F1", "Mean F1 of an image", "Pieces", "True pieces", "Learning, s", "An image, s")
     for name in options.sets:
         photographs, maps = read(options.data / name, np.s_[:EXAMPLES])
         inputs, labels = read(options.data / name, PARTS[options.part][name])
         if not options.forest:
-            missed |= ours(name, {"maps": maps, "inputs": photographs}, inputs, labels) < GOALS[name]
+            f1 = ours(name, {"maps": maps, "inputs": photographs}, inputs, labels)
+            goal(f"an F1 of {GOALS[name]} on {name}", f1 >= GOALS[name])
             continue
         held_out, inputs = forests(photographs, maps, inputs)
         best = threshold_of(held_out, maps)
-        row(f"{name}, forest at 0.5", np.asarray, inputs, labels, "")
-        own = row(
+        judge(f"{name}, forest at 0.5", np.asarray, inputs, labels, "")
+        own = judge(
             f"{name}, forest at its held-out best, {best:.2f}", partial(np.less, best), inputs, labels, ""
         )
-        missed |= (
-            ours(f"{name}, from the forest", {"maps": maps, "probabilities": held_out}, inputs, labels) < own
-        )
-    return int(missed)
+        mended = ours(f"{name}, from the forest", {"maps": maps, "probabilities": held_out}, inputs, labels)
+        goal(f"no worse than the forest on {name}", mended >= own)
+    finish()
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()
