@@ -1,4 +1,4 @@
-"""Restoration of the BSDS500 validation boundaries, and segmentation of noisy leaves. Prints a Markdown table.
+"""Restoration of the BSDS500 validation boundaries, and segmentation of noisy leaves. Prints a table.
 
 Average precision is over all pixels of all images, with no tolerance.
 """
