@@ -79,5 +79,5 @@ def _if_small(field: Field, chosen: list[Node], backend: Backend) -> np.ndarray 
     """The exact table by a quicker route, if the query is small and the backend uses the junction tree."""
     if not isinstance(backend, Auto | JunctionTree):
         return None
-    max_work = backend._limits("marginals").work if isinstance(backend, Auto) else math.inf
+    max_work = backend.limits("marginals").work if isinstance(backend, Auto) else math.inf
     return joint_by_holding(field, chosen, backend.max_memory, max_work)

@@ -11,7 +11,7 @@ from contextlib import suppress
 import numpy as np
 
 from msrf_graph.backends.junction_tree import JunctionTree
-from msrf_graph.backends.junction_tree.order import Search
+from msrf_graph.backends.junction_tree.order import OrderSearch
 from msrf_graph.backends.junction_tree.ranking import ranked
 from msrf_graph.backends.shared.conditionals import Conditionals, for_conditionals
 from msrf_graph.errors import TooLarge
@@ -82,7 +82,7 @@ def _ranked_among(field: Field, states: np.ndarray, free: np.ndarray, k: int) ->
     # A quick search for an elimination order shows whether the junction tree can take so many.
     is_free[field.declared :] = False
     is_free &= near.allowed() > 1
-    order_found = Search(field.cliques, is_free, np.zeros_like(is_free), field.shown, _ROUND_WORK).best
+    order_found = OrderSearch(field.cliques, is_free, np.zeros_like(is_free), field.shown, _ROUND_WORK).best
     if order_found.complete and order_found.work <= _ROUND_WORK:
         with suppress(TooLarge):
             return [field.completed(row) for row in ranked(JunctionTree(), near, k, _ROUND_WORK)]

@@ -99,7 +99,7 @@ def _exactly(field: Field, k: int, backend: Backend) -> tuple[str, np.ndarray] |
     if isinstance(backend, Enumerate):
         return backend.name, backend.ranked(field, k)
     if isinstance(backend, Auto):
-        limits = backend._limits("most_probable")
+        limits = backend.limits("most_probable")
         with suppress(TooLarge):
             return JunctionTree.name, ranked(JunctionTree(limits.memory), field, k, limits.work)
         if has_constraints(field):

@@ -121,7 +121,7 @@ def _candidates(field: Field, solver: Solver, of_factors: bool) -> Iterator[Call
         yield lambda: Tree(field, backend, math.inf)
         yield lambda: ChainRule(field, solver, solver.solve(field))
     elif isinstance(backend, Auto):
-        limits = backend._limits("marginals")
+        limits = backend.limits("marginals")
         tree = JunctionTree(limits.memory)
         yield lambda: Tree(field, tree, limits.work)
         # Joining each group into one clique may be all that made the tree too wide.

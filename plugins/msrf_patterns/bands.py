@@ -7,6 +7,9 @@ Wherever the proposal and the current band agree on two columns in a row, they c
 between two cuts exchanged, at no change in the pair's probability under the proposing model. So each piece
 is a Metropolis-Hastings move of its own, judged by the *residual*: the true cost less the proposing model's.
 That is 0 for one level, and every piece is taken.
+
+`sweep`, at the end, is the loop: for each band it calls `_propose` and then `_exchange`. A *column* is a
+band's three pixels at one x, as a number from 0 to 7. Random numbers are `uniform(position)`, of a counter.
 """
 
 from typing import NamedTuple
@@ -130,6 +133,7 @@ def _flip(codes: np.ndarray, layout: np.ndarray, residuals: np.ndarray, y: int, 
 
 @inline
 def _own(column: int, first: float, second: float, third: float) -> float:
+    """A column's probability by its pixels' own costs, from the chance that each is on."""
     return (
         (first if column & 1 else 1 - first)
         * (second if column & 2 else 1 - second)
@@ -185,6 +189,8 @@ def _propose(
     first = chances[0]
     second = chances[1]
     third = chances[2]
+
+    # The forward pass. Each step is scaled by the last one's total, so that nothing underflows.
     total = 1.0
     forward[0] = 0.0
     for column in range(8):
@@ -193,12 +199,16 @@ def _propose(
         scales[x] = 1 / total
         own = (first[x + 1], second[x + 1], third[x + 1])
         total = _forward(forward[x], tables, above[x], below[x], own, scales[x], forward[x + 1])
+
+    # Draw the last column b, beside the blank one c that lies outside the image.
     b = 0
     c = 0
     target = uniform(position + width) * total
     for column in range(8):
         b = column if target >= 0 and forward[width, 8 * column] > 0 else b
         target -= forward[width, 8 * column]
+
+    # Draw each column a, given the two after it.
     for x in range(width - 1, -1, -1):
         columns[x] = b
         upper = tables.upper[above[x]]
@@ -243,6 +253,7 @@ def _exchange(
                     if changes[x] >> row & 1:
                         rise += _flip(codes, layout, residuals, top + row, x)
                         gap = gaps[top + row, x]
+                        # The proposal saw only so much of a large gap, and the rest is residual too.
                         beyond = gap - min(max(gap, -_PIXEL_RANGE), _PIXEL_RANGE)
                         rise += beyond if codes[(top + row) * width + x] & _CENTRE else -beyond
             if uniform(position + first) < exp(-max(rise, 0.0)):
@@ -273,8 +284,8 @@ def _chances(gaps: np.ndarray) -> np.ndarray:
 def sweep(image: np.ndarray, tables: Tables, gaps: np.ndarray, position: int) -> np.ndarray:
     """The image, transposed, after a move of each band of rows. `gaps` is each pixel's cost on less off."""
     chances = _chances(gaps)
-    (height, width) = image.shape
-    (codes, layout) = encode(image, len(tables.residuals))
+    height, width = image.shape
+    codes, layout = encode(image, len(tables.residuals))
     room = np.empty(64 * width + 72)
     scales = np.empty(width)
     skipped = -np.int64(room.ctypes.data) % 64 // 8  # to start on a cache line
@@ -282,6 +293,7 @@ def sweep(image: np.ndarray, tables: Tables, gaps: np.ndarray, position: int) ->
     above = np.empty(width, np.uint8)
     below = np.empty(width, np.uint8)
     columns = np.empty(width, np.uint8)
+    # The bands begin at a random row, so that no seam between them stays put.
     for start in range(-int(3 * uniform(position)), height, 3):
         top = max(min(start, height - 3), 0)
         over = codes[max(top - 1, 0) * width :]
@@ -291,7 +303,7 @@ def sweep(image: np.ndarray, tables: Tables, gaps: np.ndarray, position: int) ->
             above[x] = over[x] & 63 if top else _EDGE
             below[x] = under[x] >> 3 if top + 3 < height else _EDGE
         _propose(tables, above, below, chances[top : top + 3], forward, scales, position + 1, columns)
-        for row in range(min(3, height)):
+        for row in range(min(3, height)):  # leaves in `columns` the pixels that would change
             pixels = own[row * width :]
             for x in range(width):
                 columns[x] ^= (pixels[x] >> 4 & 1) << row

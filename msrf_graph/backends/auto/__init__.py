@@ -74,11 +74,11 @@ class Auto(Backend):
         return self._solve(networks.without_barren(field, self.max_memory), "log_partition", rng)
 
     def rows(self, field: Field, unaries: np.ndarray, query: str) -> list[Solution] | None:
-        if self._limits(query).work < _QUICK_WORK:
+        if self.limits(query).work < _QUICK_WORK:
             return None
         return JunctionTree(self.max_memory).rows(field, unaries, query)
 
-    def _limits(self, query: str) -> Limits:
+    def limits(self, query: str) -> Limits:
         """What exact inference may take for this query."""
         work = _MAX_WORK if self.max_work is None else self.max_work
         if self.seconds is not None:
@@ -96,7 +96,7 @@ class Auto(Backend):
             solution = getattr(backend, query)(*arguments)
             return attrs.evolve(solution, backend=backend.name)
 
-        limits = self._limits(query)
+        limits = self.limits(query)
         budget = Budget(self.seconds)
         with budget.timing():
             with suppress(Late), budget.until(_EXACT_SHARE):
@@ -117,7 +117,7 @@ class Auto(Backend):
         from msrf_graph.backends.ancestral import Ancestral
         from msrf_graph.backends.auto import draws, least, sums
 
-        limits = self._limits(query)
+        limits = self.limits(query)
         if query == "log_partition":
             field = networks.without_barren(field, self.max_memory)
         tried: tuple[str, ...] = ()

@@ -13,7 +13,7 @@ import numpy as np
 from msrf_graph.backends.junction_tree.draft import Estimate, Schedule, plain_tree, scheduled
 from msrf_graph.backends.junction_tree.expansion import KEEP, first_fates, own_part
 from msrf_graph.backends.junction_tree.messages import Messages
-from msrf_graph.backends.junction_tree.order import Order, Search
+from msrf_graph.backends.junction_tree.order import Order, OrderSearch
 from msrf_graph.backends.junction_tree.stages import Stage
 from msrf_graph.backends.junction_tree.tree import estimate
 from msrf_graph.backends.junction_tree.waves import one_wave
@@ -160,7 +160,7 @@ def _work_alone(field: Field, unaries: np.ndarray, query: str, max_memory: float
 def _order_of_all(field: Field) -> Order:
     """An order of all variables, since each row may observe other ones."""
     every = np.ones(len(field.cardinalities), bool)
-    search = Search(field.cliques, every, ~every, field.shown)
+    search = OrderSearch(field.cliques, every, ~every, field.shown)
     return search.best if search.best.work > _SEARCH_GAIN * _BATCH_WORK else search.finished()
 
 

@@ -11,7 +11,7 @@ from msrf_graph.backends.junction_tree.buckets import Tree, measure, tree_of
 from msrf_graph.backends.junction_tree.forest import Forest
 from msrf_graph.backends.junction_tree.graph import MAX_WIDTH, TOO_WIDE_WORK
 from msrf_graph.backends.junction_tree.offers import PINNINGS_BY_MESSAGES
-from msrf_graph.backends.junction_tree.order import NO_ORDER, Order, Search, concatenated, selected
+from msrf_graph.backends.junction_tree.order import NO_ORDER, Order, OrderSearch, concatenated, selected
 from msrf_graph.backends.junction_tree.stages import Stage, stages_of
 from msrf_graph.backends.junction_tree.walk import ScratchSizes, scratch_sizes
 from msrf_graph.backends.junction_tree.waves import waves_of
@@ -92,12 +92,12 @@ class Draft:
                 between = np.zeros(len(free), bool)
                 between[aside.variables] = True
                 between &= free & ~forest.kept
-                self._for_pairs = Search(aside, between, forest.kept, field.shown).finished()
+                self._for_pairs = OrderSearch(aside, between, forest.kept, field.shown).finished()
                 self._cliques = _some(field.cliques, ~forest.on_pairs)
                 eliminated &= ~between
         self._search = None
         if not forest or eliminated.any():
-            self._search = Search(self._cliques, eliminated, self._held, field.shown)
+            self._search = OrderSearch(self._cliques, eliminated, self._held, field.shown)
 
     @property
     def work(self) -> float:

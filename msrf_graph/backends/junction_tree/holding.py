@@ -15,7 +15,7 @@ from msrf_graph.backends.junction_tree import collect
 from msrf_graph.backends.junction_tree.buckets import HELD, State, Tree, locate, tree_of
 from msrf_graph.backends.junction_tree.draft import Estimate, plain_tree, scheduled
 from msrf_graph.backends.junction_tree.messages import ZEROS, Messages
-from msrf_graph.backends.junction_tree.order import NO_ORDER, Search
+from msrf_graph.backends.junction_tree.order import NO_ORDER, OrderSearch
 from msrf_graph.backends.junction_tree.stages import Stage
 from msrf_graph.backends.junction_tree.waves import waves_of
 from msrf_graph.backends.shared.arrays import cheapest, first_least, to_weights
@@ -87,7 +87,7 @@ def _holding(field: Field, variables: np.ndarray, size: int, limit: float) -> np
     old = field.cliques
     cliques = Cliques(old.cardinalities, old.offsets, starts, scopes, kinds, weights, old.tables, old.costs)
 
-    search = Search(cliques, eliminated, held, len(held), limit)
+    search = OrderSearch(cliques, eliminated, held, len(held), limit)
     if not search.best.complete or search.best.work >= limit:
         return None
     order = search.finished()

@@ -72,7 +72,7 @@ class Order(NamedTuple):
 NO_ORDER = Order(np.empty(0, np.int32), np.zeros(1, np.int64), np.empty(0, np.int32), 0.0, True)
 
 
-class Search:
+class OrderSearch:
     """Orders the `eliminated` variables (V,). The `held` ones stay in separators, and the rest are fixed.
 
     `best` is at first the order of one quick look, and `finished` improves it. Variables from `shown` on are
@@ -140,7 +140,7 @@ class Search:
         """A graph is hopeless if a part of it is, which is quicker to learn."""
         rank = np.where(self._eliminated, breadth_first(self._graph), np.inf)
         sample = rank <= np.partition(rank, size)[size]
-        return Search(self._cliques, sample, np.zeros_like(sample), self._shown, _HOPELESS).finished()
+        return OrderSearch(self._cliques, sample, np.zeros_like(sample), self._shown, _HOPELESS).finished()
 
     def _anneal(self, most_effort: float) -> None:
         """Ever longer runs, side by side, for as long as the last one helped or much is still to be saved."""

@@ -133,7 +133,7 @@ def _for_the_rest(backend: Any, rest: Field, budget: Budget) -> Backend:
 
 def _limits(backend: Backend) -> Limits:
     if isinstance(backend, Auto):
-        return backend._limits("most_probable")
+        return backend.limits("most_probable")
     if isinstance(backend, JunctionTree):
         return Limits(backend.max_memory, np.inf, solvers=False)
     return Limits(MAX_MEMORY, _EXACT_SHARE * backend.max_work, solvers=False)  # type: ignore[attr-defined]

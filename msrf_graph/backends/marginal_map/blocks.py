@@ -12,7 +12,7 @@ import numpy as np
 
 from msrf_graph.backends.auto.budget import Budget
 from msrf_graph.backends.junction_tree.graph import Graph, components, interaction_graph
-from msrf_graph.backends.junction_tree.order import Order, Search, following
+from msrf_graph.backends.junction_tree.order import Order, OrderSearch, following
 from msrf_graph.backends.junction_tree.regions import covering, region
 from msrf_graph.backends.junction_tree.waves import BUCKET_WORK
 from msrf_graph.backends.marginal_map.elimination import Found, eliminated, pinned, schedule_of, scopes_after
@@ -103,7 +103,7 @@ class Blocks:
 
         graph = interaction_graph(cliques, self._summed | block)
         order = following(cliques.cardinalities, self._summed, graph, self._rank)
-        min_fill = Search(cliques, self._summed, block, len(block), order.work).best
+        min_fill = OrderSearch(cliques, self._summed, block, len(block), order.work).best
         if min_fill.complete and min_fill.work < order.work:
             order = min_fill
 

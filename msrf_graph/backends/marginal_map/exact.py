@@ -11,7 +11,7 @@ from msrf_graph.backends.auto.exact import Limits
 from msrf_graph.backends.junction_tree import JunctionTree
 from msrf_graph.backends.junction_tree.conditioning import cases
 from msrf_graph.backends.junction_tree.draft import Schedule
-from msrf_graph.backends.junction_tree.order import Order, Search, concatenated
+from msrf_graph.backends.junction_tree.order import Order, OrderSearch, concatenated
 from msrf_graph.backends.junction_tree.tree import estimate
 from msrf_graph.backends.marginal_map.elimination import (
     cost_of,
@@ -68,7 +68,7 @@ def _first_schedule(field: Field, summed_bytes: bytes, maximised_bytes: bytes) -
     entries = math.prod(field.cardinalities[variables].tolist())
     if entries > _GLANCE_WORK:
         return None
-    summing = Search(field.cliques, _mask(summed_bytes), maximised, field.shown, _GLANCE_WORK).best
+    summing = OrderSearch(field.cliques, _mask(summed_bytes), maximised, field.shown, _GLANCE_WORK).best
     if not summing.complete:
         return None
     later = [variables[at + 1 :] for at in range(len(variables))]  # each one's separator
@@ -128,18 +128,18 @@ def _orders(
     summed = _mask(summed_bytes)
     maximised = _mask(maximised_bytes)
 
-    def order_of(search: Search) -> Order:
+    def order_of(search: OrderSearch) -> Order:
         return search.finished(most_annealing=0) if search.best.complete else search.best
 
     reach = _WITHIN_REACH * min(work, memory) + _QUICK_WORK
-    summing = order_of(Search(cliques, summed, maximised, field.shown, reach))
+    summing = order_of(OrderSearch(cliques, summed, maximised, field.shown, reach))
     if not cost_of(cliques, summing).fits(memory, work):
         return None
     tables = entries_after(cliques, summing)
     if field.structured:
         return summing, tables, None
     scopes = scopes_after(cliques, summing)
-    maximising = order_of(Search(scopes, maximised, np.zeros_like(summed), field.shown, reach))
+    maximising = order_of(OrderSearch(scopes, maximised, np.zeros_like(summed), field.shown, reach))
     if not cost_of(cliques, concatenated(summing, maximising)).fits(memory, work):
         return summing, tables, None
     return summing, tables, schedule_of(cliques, summing, maximising)

@@ -4,7 +4,7 @@ import numpy as np
 
 from msrf_graph.backends.junction_tree.graph import Graph, interaction_graph
 from msrf_graph.backends.junction_tree.greedy import Rule, eliminate
-from msrf_graph.backends.junction_tree.order import Search
+from msrf_graph.backends.junction_tree.order import OrderSearch
 from msrf_graph.backends.shared.tournament import empty_tournament, set_score
 from msrf_graph.kernels import kernel
 from msrf_graph.model.cliques import Cliques
@@ -30,7 +30,7 @@ class Ordering:
         self._free = self._counts > 1
         self._graph = interaction_graph(cliques, self._free)
         self._rng = rng
-        self._search = Search(cliques, self._free, np.zeros_like(self._free), field.shown)
+        self._search = OrderSearch(cliques, self._free, np.zeros_like(self._free), field.shown)
         self._links = len(self._free) + len(self._graph.neighbours)
         self._work = float(_GRAPH_WORK * self._links)
         self.one_try = self.work  # about what `another` takes

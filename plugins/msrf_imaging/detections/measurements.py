@@ -12,7 +12,9 @@ from msrf_imaging.detections.scene import SMALLEST, Level
 from msrf_imaging.detections.template import Template
 from msrf_imaging.detections.warping import Fits
 
-_NEAR, _PARALLEL = 0.008, 0.25  # the deviations of a good match: in diagonals, and in radians
+_NEAR = 0.008  # in diagonals: the deviation of a good match in place
+_PIXEL = 0.7  # added to that, for the pixel grid
+_PARALLEL = 0.25  # radians: its deviation in direction
 _AS_DRAWN = 0.35  # radians: the deviation of an edge from the outline before it was bent
 _CLOSE, _AROUND = 0.12, 0.3  # in diagonals: the radii within which clutter is counted
 _HIDDEN = 1 / 3  # of the outline's extent: how wide a thing in front of it may be
@@ -34,7 +36,7 @@ def follows(template: Template, level: Level, fits: Fits) -> np.ndarray:
 def measure(template: Template, level: Level, poses: Poses, fits: Fits) -> Measurements:
     """All measurements of the fitted outlines, by name."""
     headings = template.headings(fits.outlines)
-    miss = np.abs(level.chains.points[fits.matches] - fits.outlines) / (_NEAR * poses.sizes[:, None] + 0.7)
+    miss = np.abs(level.chains.points[fits.matches] - fits.outlines) / (_NEAR * poses.sizes[:, None] + _PIXEL)
     askew = (level.chains.tangents[fits.matches] * headings.conj()).imag / _PARALLEL
     quality = np.where(fits.matches >= 0, np.exp(-0.5 * (miss**2 + askew**2)), 0)
     support = quality * level.saliency[fits.matches]

@@ -14,23 +14,38 @@ from msrf_imaging.detections.scene import LARGEST, OVERREACH, SMALLEST, Level
 from msrf_imaging.detections.template import Template
 from msrf_imaging.geometry import box_of, suppress
 
-_BINS, _CELLS = 16, 36  # orientations, and cells along the shape's diagonal
+_BINS = 16  # of orientation
+_CELLS = 36  # along the shape's diagonal
 _PAD = _CELLS * 3 // 4  # cells around the maps, so that a pose may run out of the image
 _TINY = 20  # pixels: the least diagonal, even in the smallest image
+
+# The steps between the poses that are tried. Bending covers what lies between them.
 _SIZE_STEP = 1.13
 _ASPECTS = 1.19 ** np.arange(-3, 4)
 _TILT = np.radians(13)
 _ANGLES = 24  # with `rotate`
-_SQUASHED, _TILTED = 0.2, 0.04  # the share of its support that a pose loses: times log(aspect) ** 2, and once
-_SIZE_POWER = 0.2  # a larger pose is less likely to be an accident, and so ranks higher
+
+# An edge also supports points that are a little off its direction, or its place.
+_TURN_REACH = 2.6  # bins, at which its support has fallen to 0
+_ONE_CELL_AWAY = 0.72  # the share of its support that is left
+_TWO_CELLS_AWAY = 0.25
 _LONG_CHAIN = 30  # pixels: a shorter chain gives less support
 _CLUTTER = 0.8 / 12**2  # of the sum of the 12 by 12 cells around a cell, this is taken off it
+
+_SQUASHED = 0.2  # times log(aspect) ** 2, this is the share of its support that a pose loses
+_TILTED = 0.04  # and this, if it is tilted
+_SIZE_POWER = 0.2  # a larger pose is less likely to be an accident, and so ranks higher
 _WEAKEST = 0.06  # the least support of a pose
-_MIRROR_TRIALS, _ROTATE_TRIALS = 2.0, 4.0  # neighbouring angles meet the same accidents
-_POSES, _REGION = 100, 470  # poses are kept for each region of about this side
-_MIRROR_POSES, _ROTATE_POSES = 50, 100  # and so many more
+
+_REGION = 470  # pixels across, about
+_POSES = 100  # that are kept in a region
+_MIRROR_POSES = 50  # more, with `mirror`
+_ROTATE_POSES = 100
+_MIRROR_TRIALS = 2.0
+_ROTATE_TRIALS = 4.0  # far fewer than the angles, since neighbouring ones meet the same accidents
 _SAME_POSE = 0.72  # the intersection over union at which one pose repeats another
 _SHORTLIST = 15  # times as many poses as are kept are checked for repeats
+_AT_A_TIME = 1024  # positions, whose sums stay in the cache
 
 
 class Poses(NamedTuple):
@@ -104,7 +119,8 @@ def propose_poses(template: Template, level: Level, mirror: bool = False, rotate
     view = view.astype(int)
     regions = _regions(level, x, y)
 
-    most, trials = _POSES, 1.0
+    most = _POSES
+    trials = 1.0
     if mirror:
         most += _MIRROR_POSES
         trials *= _MIRROR_TRIALS
@@ -130,10 +146,12 @@ def _draw(points: np.ndarray, bins: np.ndarray, weights: np.ndarray, stride: int
     for i in range(0, len(points), stride):
         y, x = round(points[i].imag) + _PAD, round(points[i].real) + _PAD
         for turn in range(round(bins[i]) - 2, round(bins[i]) + 3):
-            value = weights[i] * (1 - ((turn - bins[i]) / 2.6) ** 2) ** 2
+            value = weights[i] * (1 - ((turn - bins[i]) / _TURN_REACH) ** 2) ** 2
             maps[turn % _BINS, y, x] = max(maps[turn % _BINS, y, x], value)
-    size, width = maps.shape[1] * maps.shape[2], maps.shape[2]
-    first, second = np.zeros(size, np.float32), np.zeros(size, np.float32)
+    width = maps.shape[2]
+    size = maps.shape[1] * width
+    first = np.zeros(size, np.float32)
+    second = np.zeros(size, np.float32)
     for turn in range(_BINS):  # rows run on into each other, which the padding makes harmless
         plane = maps[turn].reshape(size)
         _widen(plane, first, np.int64(1))
@@ -150,8 +168,8 @@ def _widen(source: np.ndarray, target: np.ndarray, step: int) -> None:
     a, b, c, d, e = source, source[step:], source[2 * step :], source[3 * step :], source[4 * step :]
     out = target[2 * step :]
     for i in range(len(e)):
-        near = np.float32(0.72) * (b[i] if b[i] > d[i] else d[i])
-        far = np.float32(0.25) * (a[i] if a[i] > e[i] else e[i])
+        near = np.float32(_ONE_CELL_AWAY) * (b[i] if b[i] > d[i] else d[i])
+        far = np.float32(_TWO_CELLS_AWAY) * (a[i] if a[i] > e[i] else e[i])
         near = near if near > far else far
         out[i] = c[i] if c[i] > near else near
 
@@ -172,14 +190,15 @@ def _correlate(maps: np.ndarray, probes: np.ndarray, priors: np.ndarray) -> tupl
     """The best score at each position, and its view. `probes` is (views, 4 n, 3): bin, row, column."""
     height, width = maps.shape[1] - 2 * _PAD, maps.shape[2] - 2 * _PAD
     stride = maps.shape[2]
-    best, which = np.zeros((height, stride), np.float32), np.zeros((height, stride), np.int32)
+    best = np.zeros((height, stride), np.float32)
+    which = np.zeros((height, stride), np.int32)
     places = np.empty(probes.shape[:2], np.int64)
     for view in range(len(probes)):
         for k in range(probes.shape[1]):
             turn, row, column = probes[view, k]
             places[view, k] = (turn * maps.shape[1] + row) * stride + column
     count = (height - 1) * stride + width
-    sums = np.empty(1024, np.float32)  # so many positions at a time stay in the cache
+    sums = np.empty(_AT_A_TIME, np.float32)
     _accumulate(maps.ravel(), places, priors, count, sums, best.ravel(), which.ravel())
     return best[:, :width].copy(), which[:, :width].copy()
 
@@ -197,7 +216,8 @@ def _accumulate(
     """For the first `count` positions, the best mean of `flat` under a view's `places` (views, 4 n)."""
     for start in range(0, count, len(sums)):
         n = min(len(sums), count - start)
-        top, winner = best[start:], which[start:]
+        top = best[start:]
+        winner = which[start:]
         for view, at in enumerate(places):
             for i in range(n):
                 sums[i] = 0
@@ -227,8 +247,13 @@ def _peaks(best: np.ndarray, which: np.ndarray) -> np.ndarray:
             peak = True
             for v in range(max(y - 1, 0), min(y + 2, height)):
                 for u in range(max(x - 1, 0), min(x + 2, width)):
-                    peak &= best[v, u] < score or (best[v, u] == score and (v > y or (v == y and u >= x)))
+                    is_earlier = v < y or (v == y and u < x)  # of equal scores, the first is the peak
+                    if best[v, u] > score or (best[v, u] == score and is_earlier):
+                        peak = False
             if peak:
-                peaks[count, 0], peaks[count, 1], peaks[count, 2], peaks[count, 3] = score, x, y, which[y, x]
+                peaks[count, 0] = score
+                peaks[count, 1] = x
+                peaks[count, 2] = y
+                peaks[count, 3] = which[y, x]
                 count += 1
     return peaks[:count]

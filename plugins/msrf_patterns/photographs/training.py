@@ -57,9 +57,8 @@ class PhotographTraining:
         first = max(1, round(steps * _SINGLE_SHARE))
         self._steps = {1: steps} if levels == 1 else {1: first, levels: max(1, steps - first)}
         """For the model of each number of levels."""
-        self._about = f"learned from {len(labels)} labelled " + (
-            "photographs" if are_photographs else "maps of probabilities"
-        )
+        kind = "photographs" if are_photographs else "maps of probabilities"
+        self._about = f"learned from {len(labels)} labelled {kind}"
         contents = [digest(own.seen.planes.tobytes(), own.labels.tobytes(2)) for own in self._examples]
         self._saved: dict[str, Any] = {"fingerprint": digest(self._steps, self._seed, self._about, *contents)}
         self.total = (self._stages + 1) * _STAGE_STEPS + sum(self._steps.values())
