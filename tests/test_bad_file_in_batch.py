@@ -30,20 +30,22 @@ def shapes(cli):
         ("classify shapes shapes/boots --overlay out", "out/c.png"),
         ("detect shapes/stars/c.png shapes/boots --edges --overlay out", "out/c.png"),
         ("group shapes/stars/c.png shapes/boots --edges --overlay out", "out/c.png"),
-        ("restore shapes/boots --flip 0.1 --sweeps 2 -o out --resume", "out/c.png"),
+        ("restore shapes/boots --model solid.npz --sweeps 2 -o out --resume", "out/c.png"),
         ("complete shapes/boots --unknown shapes/stars/a.png --sweeps 2 -o out", "out/c.png"),
         ("learn shapes/boots --levels 1 --steps 2 -o out.npz", "out.npz"),
         ("learn shapes/stars --inputs shapes/boots --levels 1 --steps 2 -o out.npz", "out.npz"),
     ],
 )
+@pytest.mark.filterwarnings("ignore::msrf_graph.ConvergenceWarning")  # two sweeps
 def test_an_error_that_nobody_foresaw(cli, shapes, monkeypatch, command, last_result):
+    PatternModel(np.zeros((1, 512)), np.zeros(512)).save("solid.npz")  # the shipped one refuses solid shapes
     decode = files.decode_image
     bad = Path("shapes/boots/b.png").read_bytes()
     monkeypatch.setattr(files, "decode_image", lambda data: {}["surprise"] if data == bad else decode(data))
     code, _, err = cli(command)
     assert code == 1
     assert "b.png: unexpected KeyError: 'surprise'" in err
-    assert Path(last_result).exists()
+    assert Path(last_result).exists(), err
 
 
 def test_learning_leaves_out_the_bad_pairs(cli, shapes):

@@ -54,7 +54,7 @@ def placed(template, score=1.0, shift=0j, size=(300, 300)):
 
 def outlined(lines, shift=0j, size=(300, 300)):
     drawings = Drawings.of(make_template([np.array(line, complex) for line in lines]), lambda made: made)
-    return drawings.search(lambda made, _: [placed(made, 1.0, shift, size)], None, 0.5)[0]
+    return drawings.search(lambda made: [placed(made, 1.0, shift, size)], None, 0.5)[0]
 
 
 DISC = arc(50 + 50j, 50)
@@ -140,7 +140,7 @@ def test_views_and_classes_compete():
 
     def search(shapes, min_score=None):
         drawings = Drawings.of(shapes, lambda made: made)
-        return drawings.search(lambda made, _: [placed(made, scores[id(made)])], min_score, 0.5)
+        return drawings.search(lambda made: [placed(made, scores[id(made)])], min_score, 0.5)
 
     def names(found):
         return [(each.label, each.drawing) for each in found]

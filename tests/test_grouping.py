@@ -287,7 +287,7 @@ def test_the_command(msrf, tmp_path):
     assert sorted(path.name for path in (tmp_path / "out").iterdir()) == ["a-2.png", "a.png"]
     assert msrf("group boot.png in --jobs 2 -o found.jsonl")[0] == 0
     assert (tmp_path / "found.jsonl").read_text() == out
-    assert len(msrf("group boot.png in --min-score 0")[1].splitlines()) > 10
+    assert len(msrf("group boot.png in --min-score 0")[1].splitlines()) > len(lines)
     assert msrf("parts boot.png -o parts.png --levels 3 --cut 40,20 --cut 70,140")[0] == 0
     assert (tmp_path / "parts.png").exists()
 

@@ -135,7 +135,7 @@ class _Searching:
         by_memory = self._limits.memory / _BYTES_AN_ENTRY / _DEAREST_MOVE
         least = max(_LEAST_ENTRIES, _LEAST_BUCKET * len(query))
         dearest = max(min(self._work / _FEWEST_SUMS, by_memory), least)
-        search = ordering.Search(tables.cliques, summed, np.zeros_like(summed), tables.shown)
+        search = ordering.OrderSearch(tables.cliques, summed, np.zeros_like(summed), tables.shown)
         order = search.finished(most_annealing=dearest)
         if not order.complete or order.work > dearest:
             entries = max(min(self._work / _CUT_SUMS, dearest), least)

@@ -76,7 +76,7 @@ class ContextLearner:
 
     def _gradient_of_crop(self, step: int, crop: int) -> np.ndarray:
         rng = np.random.default_rng([self.seed, step, crop])
-        truth = _crop_of(self.maps[rng.integers(len(self.maps))], _CROP, rng)
+        truth = _crop_of(self.maps[int(rng.integers(len(self.maps)))], _CROP, rng)
         noise = self.noises[crop % len(self.noises)]
         if rng.random() > _AS_GIVEN:
             noise = noise.with_evidence_times(math.exp(rng.uniform(math.log(_WEAKEST), math.log(_STRONGEST))))
