@@ -11,6 +11,7 @@ import time
 from pathlib import Path
 
 import networkx as nx
+import numpy as np
 from PIL import Image
 from report import finish, goal, row, table
 from skimage import data, segmentation
@@ -29,7 +30,7 @@ COMMANDS = [
     "detect shapes/a/horse.png photo.png",
     "distances shapes/a shapes/b",
     "classify shapes shapes/a",
-    "restore shapes/b/line.png --flip 0.2 --sweeps 100 -o out",
+    "restore noisy.png --flip 0.2 --sweeps 100 -o out",
     "learn shapes/b --steps 10 -o model.npz",
     "demo",
 ]
@@ -58,6 +59,8 @@ def write_inputs(folder: Path) -> None:
         path = folder / f"shapes/{name}.png"
         path.parent.mkdir(parents=True, exist_ok=True)
         Image.fromarray(pixels).save(path)
+    flips = np.random.default_rng(0).random(horse.shape) < 0.2
+    Image.fromarray(shapes["b/line"] ^ flips).save(folder / "noisy.png")
     Image.fromarray(data.coffee()).save(folder / "photo.png")
 
 
