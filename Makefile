@@ -32,7 +32,7 @@ bench: $(VENV)/.bench $(VENV)-pgmax/.ready $(VENV)-ck/.ready
 	$(VENV)/bin/python benchmarks/page.py $(ONLY) --data "$(DATA)" $(if $(RESUME),--resume) \
 	    --pgmax-python $(VENV)-pgmax/bin/python --ck-python $(VENV)-ck/bin/python
 
-# The shipped contour models, from the BSDS500 training boundaries.
+# The shipped contour models, from the BSDS500 training boundaries. The context network takes most of its 45 core-minutes or so.
 models: $(VENV)/.base
 	$(VENV)/bin/msrf learn "$(DATA)/bsds/train" --flip 0.2 --gaussian 150 100 40 --context 12000 \
 	    -o plugins/msrf_patterns/models/posterior.npz
