@@ -49,6 +49,11 @@ def judge(title: str, truths: list[np.ndarray], noise: Noise, infer: Callable[[n
     return float(on_all)
 
 
+def levels_of(model: PatternModel) -> str:
+    count = len(model.costs)
+    return "1 level" if count == 1 else f"{count} levels"
+
+
 def contours(options: argparse.Namespace) -> None:
     truths = [read_binary(path) for path in sorted(options.data.glob("bsds/val/*.png"))[:: options.every]]
     if options.tile > 1:
@@ -66,7 +71,7 @@ def contours(options: argparse.Namespace) -> None:
         stated = None if options.estimate else noise
         backend = BACKENDS.get(options.backend)
         infer = partial(restore, noise=stated, model=model, sweeps=options.sweeps, backend=backend)
-        kind = "context" if model.context else f"{len(model.costs)} levels"
+        kind = "context" if model.context else levels_of(model)
         precision = judge(f"{options.backend}, {kind}", truths, noise, infer)
         if not noises and options.every == 1:
             goal(f"an AP of {GOALS[noise]}", precision >= GOALS[noise])
@@ -105,7 +110,7 @@ def leaves(options: argparse.Namespace) -> None:
     judge("Ising", truths, noise, by_ising)
     model = learn(known, noise=noise, steps=600)
     for own in (model.one_level(), model):
-        judge(f"{len(own.costs)} levels", truths, noise, partial(restore, noise=noise, model=own, sweeps=500))
+        judge(levels_of(own), truths, noise, partial(restore, noise=noise, model=own, sweeps=500))
 
 
 if __name__ == "__main__":
