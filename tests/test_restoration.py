@@ -71,6 +71,12 @@ def test_dreams_are_thin_lines():
     assert np.mean((neighbours == 2) | (neighbours == 3)) > 0.7  # a speck has fewer, and a blob has more
 
 
+@pytest.mark.filterwarnings("error::msrf_graph.ConvergenceWarning")
+@pytest.mark.parametrize("n", [1, 2])
+def test_dreams_are_not_judged_as_marginals(n):
+    assert dream((96, 96), n, rng=0).shape == (n, 96, 96)
+
+
 def test_learning_from_pairs():
     noise, rng, maps = Gaussian(0.6, 0.4, 0.15), np.random.default_rng(0), blobs(16)
     model = learn(maps, 2, inputs=[noise.corrupt(x, rng).clip(0, 1) for x in maps], steps=80)

@@ -238,7 +238,8 @@ class _Sampling(ChainsRun):
 
     def solution(self) -> Solution:
         marginals, r_hat, error, advice = pool(self.sampler, self.chains, self.schedule.kept(self.swept))
-        if error is not None and self.tolerance is not None and error <= self.tolerance:
+        worst_error = 1.0 if error is None else error  # no total variation is larger
+        if self.tolerance is not None and worst_error <= self.tolerance:
             advice = ""
         ends = np.array([chain.states for chain in self.chains])
         return Solution(
