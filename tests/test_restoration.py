@@ -74,7 +74,9 @@ def test_dreams_are_thin_lines():
 @pytest.mark.filterwarnings("error::msrf_graph.ConvergenceWarning")
 @pytest.mark.parametrize("n", [1, 2])
 def test_dreams_are_not_judged_as_marginals(n):
-    assert dream((96, 96), n, rng=0).shape == (n, 96, 96)
+    dreams = dream((192, 192), n, rng=0)  # a smaller one is often blank
+    assert dreams.shape == (n, 192, 192)
+    assert 0.003 < dreams.mean() < 0.06
 
 
 def test_learning_from_pairs():
